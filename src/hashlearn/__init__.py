@@ -1,0 +1,33 @@
+"""Linear models on data too wide for a vocabulary and too long for memory."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hashlearn.errors import InputError
+    from hashlearn.estimators.hasher import Hasher
+    from hashlearn.estimators.linear import Classifier, Regressor
+    from hashlearn.model.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = ["Classifier", "Hasher", "InputError", "Model", "Regressor", "load"]
+
+# Imported on first use: serving a model needs no scikit-learn, and `--help` needs nothing at all.
+_HOMES = {
+    "Classifier": "estimators.linear",
+    "Regressor": "estimators.linear",
+    "Hasher": "estimators.hasher",
+    "InputError": "errors",
+    "Model": "model.model",
+    "load": "model.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hashlearn' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"hashlearn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from hashlearn.cli.main import main
+
+main()

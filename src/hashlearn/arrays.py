@@ -1,0 +1,46 @@
+"""Array types, and recycled memory for the arrays that each piece of a stream needs."""
+
+import mmap
+import weakref
+from collections import defaultdict, deque
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+U8 = NDArray[np.uint8]
+U32 = NDArray[np.uint32]
+U64 = NDArray[np.uint64]
+I32 = NDArray[np.int32]
+I64 = NDArray[np.int64]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_RECYCLED_BYTES = range(1 << 17, 1 << 25)
+_spare: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=8))
+
+
+def recycled(count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """Like `np.empty`, but the memory is used again once the array and all its views are gone.
+
+    Fresh memory costs a page fault every 4 kB, which takes about as long as parsing what goes into it.
+    Pages that are never written cost nothing, so callers may ask for the worst case.
+    """
+    needed = int(count) * np.dtype(dtype).itemsize
+    if needed not in _RECYCLED_BYTES:
+        return np.empty(count, dtype)
+    size = 1 << (needed - 1).bit_length()
+    try:
+        memory = _spare[size].pop()
+    except IndexError:
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    array = np.frombuffer(memory, dtype, count)
+    weakref.finalize(array, _spare[size].append, memory).atexit = False
+    return array
+
+
+def release_spare_memory() -> None:
+    _spare.clear()

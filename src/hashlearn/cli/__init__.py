@@ -1,0 +1,1 @@
+"""The `hashlearn` command, which only translates to the library."""

@@ -1,0 +1,113 @@
+"""From scikit-learn's X and y to Data."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from hashlearn.arrays import F64
+from hashlearn.errors import InputError
+from hashlearn.features.classes import canonical
+from hashlearn.read.memory import is_frame, is_records, is_texts
+from hashlearn.read.rows import WORD_CODES
+
+
+class Labels(NamedTuple):
+    codes: F64
+    text: Callable[[int], str]
+    distinct: Any = ()  # for classes, as `np.unique` gives them
+
+
+def as_paths(X: Any, strings_are_paths: bool) -> list[Any] | None:
+    if isinstance(X, str | os.PathLike):
+        return [X]
+    kinds = (str, os.PathLike) if strings_are_paths else os.PathLike
+    return list(X) if isinstance(X, list | tuple) and X and isinstance(X[0], kinds) else None
+
+
+def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
+    """X in one of the forms that `InMemory` takes, and if possible of the `kind` that the estimator was fitted on.
+
+    Notes, or checks, what scikit-learn expects about its columns.
+    """
+    reset = kind is None
+    if isinstance(X, Mapping) and not hasattr(X, "shape"):
+        import pyarrow
+
+        X = pyarrow.table(X)
+    if is_frame(X) and hasattr(X, "dtypes") and (kind == "indexed" or (reset and _is_a_bare_matrix(X))):
+        X = X.to_numpy()
+    elif (
+        kind == "table"
+        and isinstance(X, np.ndarray)
+        and X.shape[1:] == np.shape(vars(estimator).get("feature_names_in_", 0)) != ()
+    ):
+        X = [dict(zip(estimator.feature_names_in_, row, strict=True)) for row in X.tolist()]
+    if isinstance(X, Iterator) and not is_frame(X):
+        X = list(X)
+    if not is_frame(X) and not isinstance(X, list | tuple):
+        if hasattr(X, "to_pylist") or len(getattr(X, "shape", ())) == 1:  # a single column
+            X = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
+        elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS" and _holds_words(X):
+            X = [dict(enumerate(row, 1)) for row in X.tolist()]
+    if is_frame(X):
+        if reset and hasattr(X, "shape"):
+            names = getattr(X, "column_names", None) or list(X.columns)
+            estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(list(map(str, names)), object)
+        return X
+    if is_records(X) or is_texts(X):
+        return X
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+
+def _is_a_bare_matrix(frame: Any) -> bool:
+    """A frame of numbers with no names and no gaps."""
+    unnamed = not any(isinstance(name, str) for name in frame.columns)
+    return (
+        unnamed
+        and all(getattr(kind, "kind", "O") in "fiu" for kind in frame.dtypes)
+        and bool(frame.notna().all(axis=None))
+    )
+
+
+def _holds_words(array: Any) -> bool:
+    return any(isinstance(each, str | bytes) for each in array.flat)
+
+
+def spelled(label: Any) -> str:
+    return canonical(str(label)) if isinstance(label, float | np.floating) else str(label)
+
+
+def amounts(y: Any) -> Labels:
+    values = column_or_1d(y, dtype=np.float64, warn=True)
+    _refuse_gaps(~np.isfinite(values))
+    return Labels(values, lambda row: spelled(values[row]))
+
+
+def classes(y: Any) -> Labels:
+    y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "fiub":
+        _refuse_gaps(~np.isfinite(y))
+        distinct = np.unique(y)
+        which = np.searchsorted(distinct, y)
+    else:
+        numbers: dict[Any, int] = {}  # hashing is far quicker than sorting Python objects
+        which = np.array([numbers.setdefault(label, len(numbers)) for label in y.tolist()], np.int64)
+        _refuse_gaps(
+            np.array([str(each) in ("None", "nan", "<NA>") and not isinstance(each, str) for each in numbers])[which]
+        )
+        distinct = np.array(list(numbers), y.dtype)
+    check_classification_targets(np.repeat(distinct, 3))  # repeated, or it would warn that all are different
+    return Labels((which + 1.0) * WORD_CODES, lambda row: spelled(distinct[which[row]]), np.sort(distinct))
+
+
+def _refuse_gaps(missing: Any) -> None:
+    if missing.any():
+        raise InputError(f"y, row {missing.argmax() + 1}: the label is missing, NaN or infinity")
+
+
+def per_row(values: Any) -> F64 | None:
+    return None if values is None else np.asarray(values, np.float64)

@@ -1,0 +1,202 @@
+"""`Classifier` and `Regressor`."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from hashlearn.arrays import F64
+from hashlearn.errors import InputError
+from hashlearn.estimators import inputs
+from hashlearn.estimators.parameters import Learning
+from hashlearn.features.classes import canonical, number_in
+from hashlearn.jobs.scoring import margins_of
+from hashlearn.jobs.training import Interrupted, train
+from hashlearn.model.model import Model
+from hashlearn.read.data import Data, Files
+from hashlearn.read.memory import InMemory, is_texts
+from hashlearn.settings import Reading, Settings
+
+
+class _Linear(Learning):
+    model_: Model
+    report_: dict[str, Any]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        """X is data or paths. y is the labels or the name of their column; VW and libsvm files need neither."""
+        return self._learn(X, y, sample_weight, offset, going_on=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `hashlearn.load` and the command read."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
+        return self.model_.predict_one(row)
+
+    @property
+    def coef_(self) -> F64:
+        """For matrices only: a weight for each column."""
+        check_is_fitted(self)
+        if self.model_.plan.encoder.kind != "indexed" or not hasattr(self, "n_features_in_"):
+            raise AttributeError("coef_ needs a model that was fitted on a NumPy or SciPy matrix")
+        return self._for_users(self.model_.weights_of(np.arange(self.n_features_in_, dtype=np.uint32))).T
+
+    @property
+    def intercept_(self) -> Any:
+        check_is_fitted(self)
+        return self._for_users(self.model_.learned.intercepts[: self.model_.outputs, :1].T)[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _labels(self, y: Any) -> inputs.Labels:
+        raise NotImplementedError
+
+    def _task(self, settings: Settings, known: list[Any]) -> Settings:
+        raise NotImplementedError
+
+    def _for_users(self, by_output: F64) -> F64:
+        raise NotImplementedError
+
+    def _learned(self, known: list[Any]) -> None:
+        pass
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, offset: Any, going_on: bool, promised: Any = None) -> Self:
+        resume = self.model_ if going_on and hasattr(self, "model_") else None
+        for stale in () if resume else ("model_", "classes_", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        for name, column, values in ("weight", self.weight, sample_weight), ("offset", self.offset, offset):
+            if column is not None and values is not None:
+                raise InputError(f"the {name} is given both as the column {column!r} and as an argument")
+        label, labels = y if isinstance(y, str) else None, None
+        data: Data
+        if paths := inputs.as_paths(X, strings_are_paths=y is None or label is not None):
+            if (y is not None and label is None) or sample_weight is not None or offset is not None:
+                raise InputError("with files, labels, weights and offsets are columns: give their names")
+            data = Files(paths, self._as(Reading))
+        else:
+            if y is None:
+                raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            X = inputs.in_memory(self, X, resume.plan.encoder.kind if resume else None)
+            labels = None if label else self._labels(y)
+            codes, text, _ = labels or (None, str, None)
+            data = InMemory(X, self._as(Reading), codes, text, inputs.per_row(sample_weight), inputs.per_row(offset))
+        known = [*(() if promised is None else promised), *(labels.distinct if labels else ())]
+        settings = self._task(self._settings(label, not paths and is_texts(X)), known)
+        if resume and paths:  # a bad row far into the files must not leave the model half changed
+            resume = copy.deepcopy(resume)
+        try:
+            self.model_, self.report_ = train(data, settings, resume=resume, going_on=going_on)
+        except Interrupted as stopped:
+            self.model_ = stopped.model
+            self._learned(known)
+            raise KeyboardInterrupt from None
+        self._learned(known)
+        return self
+
+    def _margins(self, X: Any, offset: Any) -> F64:
+        check_is_fitted(self)
+        encoder = self.model_.plan.encoder
+        if paths := inputs.as_paths(X, strings_are_paths=len(encoder.fields) != 1):
+            if offset is not None:
+                raise InputError("with files, the offset is a column: name it when fitting")
+            return margins_of(self.model_, Files(paths, self._as(Reading)), self.threads)
+        data = InMemory(inputs.in_memory(self, X, encoder.kind), self._as(Reading), offsets=inputs.per_row(offset))
+        return margins_of(self.model_, data, self.threads)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
+    """A linear model of an amount, from frames, matrices, dicts, text or files."""
+
+    quantile: float | None = None
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn online from these further rows."""
+        return self._learn(X, y, sample_weight, offset, going_on=True)
+
+    def predict(self, X: Any, offset: Any = None) -> F64:
+        margins = self._margins(X, offset)
+        return self.model_.link(margins)[:, 0]
+
+    def _labels(self, y: Any) -> inputs.Labels:
+        return inputs.amounts(y)
+
+    def _task(self, settings: Settings, known: list[Any]) -> Settings:
+        return replace(settings, task="regression")
+
+    def _for_users(self, by_output: F64) -> F64:
+        return by_output[:, 0]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
+    """A linear model of two classes or many, from frames, matrices, dicts, text or files."""
+
+    task: str | None = None
+    positive: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
+    downsample: float | None = None
+    downsampled: float | None = None
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn online from these further rows. Give `classes` at first if the first rows show fewer than three."""
+        return self._learn(X, y, sample_weight, offset, going_on=True, promised=classes)
+
+    def decision_function(self, X: Any, offset: Any = None) -> F64:
+        scores = self._for_users(self._margins(X, offset))
+        return scores if scores.shape[1] > 1 else scores[:, 0]
+
+    @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any, offset: Any = None) -> F64:
+        scores = self._for_users(self._margins(X, offset))
+        return self.model_.link(scores if self.model_.plan.task == "multiclass" else np.hstack([-scores, scores]))
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        scores = self._for_users(self._margins(X, offset))
+        if np.isnan(scores).any():
+            raise InputError(
+                f"row {np.isnan(scores[:, 0]).argmax() + 1} was skipped, so it has no class; use predict_proba"
+            )
+        return self.classes_[scores.argmax(axis=1) if self.model_.plan.task == "multiclass" else (scores[:, 0] > 0) * 1]
+
+    def _labels(self, y: Any) -> inputs.Labels:
+        return inputs.classes(y)
+
+    def _task(self, settings: Settings, known: list[Any]) -> Settings:
+        if self.task == "regression":
+            raise InputError("a Classifier cannot have the task regression; use Regressor")
+        return replace(settings, classes=tuple(dict.fromkeys(map(inputs.spelled, known))))
+
+    def _learned(self, known: list[Any]) -> None:
+        """`classes_` holds the user's own objects where there are any, sorted as scikit-learn expects."""
+        model = self.model_
+        known = [*known, *vars(self).get("classes_", ())]
+        keep_case = model.plan.labelling.keep_case
+        objects = {canonical(inputs.spelled(each), keep_case): each for each in known}
+        numeric = all(number_in(name) is not None for name in model.classes) and not any(
+            isinstance(k, str) for k in known
+        )
+        found = np.array(
+            [objects.get(canonical(name, keep_case), _as_number(name) if numeric else name) for name in model.classes]
+        )
+        order = np.argsort(found)
+        self.classes_, self._outputs = found[order], model.class_order[order]
+
+    def _for_users(self, by_output: F64) -> F64:
+        if self.model_.plan.task == "multiclass":
+            return by_output[:, self._outputs]
+        return by_output if self._outputs[1] == 1 else -by_output
+
+
+def _as_number(name: str) -> float:
+    return int(float(name)) if float(name).is_integer() else float(name)

@@ -1,0 +1,1 @@
+"""Rows become Blocks: flat slots and signed values, with crosses expanded."""

@@ -1,0 +1,148 @@
+"""Which task some labels pose, and which class each label means."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.errors import InputError, listed, quoted
+from hashlearn.learn.state import MAX_CLASSES
+from hashlearn.read.rows import WORD_CODES, Rows
+from hashlearn.settings import LOSSES_BY_TASK, Settings
+
+FEW_INTEGERS = 30
+_TRUE_LIKE = ("1", "true", "t", "yes", "y", "positive", "pos")
+_FALSE_LIKE = ("0", "-1", "false", "f", "no", "n", "negative", "neg")
+_NEGATIONS = ("no", "non", "not", "un")
+
+
+def number_in(name: str) -> float | None:
+    try:
+        number = float(name.replace("_", "?"))
+    except ValueError:
+        return None
+    return number if abs(number) < 2**53 else None
+
+
+def canonical(name: str, keep_case: bool = False) -> str:
+    """One spelling for all that mean the same class: `+1`, `1.0` and `1`; `Spam` and `spam`."""
+    number = number_in(name)
+    if number is not None:
+        return str(int(number)) if number.is_integer() else repr(number)
+    return name.strip() if keep_case else name.strip().casefold()
+
+
+def sort_key(name: str) -> tuple[bool, float, str, str]:
+    number = number_in(name)
+    return number is None, number or 0.0, name.casefold(), name
+
+
+class Sighting(NamedTuple):
+    name: str
+    place: str
+
+
+@dataclass
+class Census:
+    """The distinct labels of some rows, for as long as they could be classes."""
+
+    wanted: bool  # the user said that they are classes, so fractions count too
+    sightings: dict[float, Sighting] = field(default_factory=dict)
+    weights: dict[float, float] = field(default_factory=dict)
+    rows: int = 0
+    overflowed: bool = False
+    announced: int = 0
+
+    def add(self, rows: Rows) -> None:
+        labelled = np.flatnonzero(~np.isnan(rows.labels))
+        self.rows += int(rows.usable.sum())
+        if self.overflowed:
+            return
+        codes, firsts, which = np.unique(rows.labels[labelled], return_index=True, return_inverse=True)
+        numbers = codes[codes < WORD_CODES]
+        if not self.wanted and (len(numbers) > FEW_INTEGERS or (numbers != np.round(numbers)).any()):
+            self.overflowed = True
+            return
+        totals = np.bincount(which, rows.weights[labelled])
+        for at in np.argsort(firsts)[: MAX_CLASSES + 1]:
+            code, row = float(codes[at]), int(labelled[firsts[at]])
+            if code not in self.sightings:
+                self.sightings[code] = Sighting(rows.label_text(row), rows.place(row) if len(self.weights) < 99 else "")
+            self.weights[code] = self.weights.get(code, 0.0) + float(totals[at])
+        if len(self.sightings) > MAX_CLASSES + self.announced:
+            raise InputError(f"{rows.place(0)}: the labels from here on pass the limit of {MAX_CLASSES:,} classes")
+
+    def announce(self, names: Iterable[str]) -> None:
+        """Classes that are known to come, under codes that no label has."""
+        for number, name in enumerate(names, 1):
+            self.sightings[-number * WORD_CODES], self.weights[-number * WORD_CODES] = Sighting(name, ""), 0.0
+            self.announced = number
+        if self.announced > MAX_CLASSES:
+            raise InputError(f"there are {self.announced:,} classes; the limit is {MAX_CLASSES:,}")
+
+    @property
+    def keep_case(self) -> bool:
+        """Letter case means nothing, except among the letters of an alphabet."""
+        names = [each.name for each in self.sightings.values()]
+        return all(len(name) == 1 for name in names) and len({name.casefold() for name in names}) > 2
+
+    def classes(self) -> list[Sighting]:
+        """The first spelling of each, in sorted order."""
+        keep_case = self.keep_case
+        firsts = {canonical(each.name, keep_case): each for each in reversed(self.sightings.values())}
+        return sorted(firsts.values(), key=lambda each: sort_key(each.name))
+
+
+def asks_for_classes(settings: Settings) -> bool:
+    implied = settings.positive or settings.class_weight or settings.downsample or settings.downsampled
+    implied = implied or settings.classes is not None
+    return settings.task in ("binary", "multiclass") or settings.loss in LOSSES_BY_TASK["binary"] or bool(implied)
+
+
+def infer_task(census: Census, settings: Settings) -> str:
+    if settings.task is not None:
+        return settings.task
+    if settings.loss in LOSSES_BY_TASK["regression"] or census.overflowed:
+        return "regression"
+    classes = census.classes()
+    numbers = [each for each in classes if number_in(each.name) is not None]
+    words = [each for each in classes if number_in(each.name) is None]
+    if len(classes) <= 2 and (
+        words or census.wanted or len(classes) == 2 or canonical(classes[0].name) in ("-1", "0", "1")
+    ):
+        return "binary"
+    if settings.classes is not None:
+        return "multiclass"
+    if numbers and words:
+        odd = min(numbers, words, key=len)[0]
+        raise InputError(
+            f"{odd.place}: the label {quoted(odd.name)} is unlike the others, which mix numbers and words; "
+            "mend it, or say --task multiclass"
+        )
+    if words:
+        return "multiclass"
+    if len(numbers) > FEW_INTEGERS and not census.wanted:
+        return "regression"
+    raise InputError(
+        f"{numbers[-1].place}: the labels {listed(each.name for each in numbers)} could be classes or amounts; "
+        "say --task multiclass or --task regression"
+    )
+
+
+def is_positive(name: str, other: str | None, positive: str | None) -> bool:
+    """The positive class is the one named, else the true-like one, else the later in sorted order."""
+    this, that = canonical(name), canonical(other or "")
+    if positive is not None:
+        return this == canonical(positive)
+    if other is not None and number_in(name) is not None and number_in(other) is not None:
+        return sort_key(name) > sort_key(other)
+    if this in _TRUE_LIKE or that in _FALSE_LIKE or _negates(that, this):
+        return True
+    if that in _TRUE_LIKE or this in _FALSE_LIKE or _negates(this, that):
+        return False
+    return other is not None and sort_key(name) > sort_key(other)
+
+
+def _negates(name: str, other: str) -> bool:
+    return name.endswith(other) and name.removesuffix(other).rstrip(" _-") in _NEGATIONS

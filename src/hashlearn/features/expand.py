@@ -1,0 +1,247 @@
+"""The signed hash trick: each feature, and each cross of features, adds ±value to one slot."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, I32, I64, U32, U64, recycled
+from hashlearn.errors import InputError
+from hashlearn.features.block import Block
+from hashlearn.features.crosses import UNCROSSED, Cross, Terms, resolve
+from hashlearn.hashing import mix
+from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
+from hashlearn.read.numbers import LARGEST_FLOAT32
+from hashlearn.read.rows import MAX_FEATURES_PER_ROW, Rows
+
+BLOCK_FEATURES = 1 << 18
+
+
+class Scheme(NamedTuple):
+    mask: int  # 2^bits − 1
+    kept_below: int  # hashes below this are column numbers, which keep their place and the sign +1
+    sign_bit: int
+
+
+class Workspace(NamedTuple):
+    """One row's crossed features, sorted by group; group g lies from `bounds[g]` to `bounds[g + 1]`."""
+
+    bounds: I64
+    keys: U64
+    values: F32
+    cursor: I64  # which feature of each member of a term is being crossed
+    crossed_keys: U64
+
+
+class Part(NamedTuple):
+    """Rows that fit one Block, with where each will start in it."""
+
+    rows: Rows
+    starts: I64
+
+
+@dataclass(frozen=True)
+class Expander:
+    bits: int
+    keep_indices: bool = False
+    crosses: tuple[Cross, ...] = ()
+    signed: bool = True
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme((1 << self.bits) - 1, self.keep_indices << self.bits, -self.signed << 63)
+
+    @property
+    def needs_groups(self) -> bool:
+        return bool(self.crosses)
+
+    def blocks(self, rows: Rows) -> Iterator[Block]:
+        return map(self.expand, self.split(rows))
+
+    def split(self, rows: Rows) -> Iterator[Part]:
+        starts = self._expanded_starts(rows)
+        count = -(-starts[-1] // BLOCK_FEATURES)
+        cuts = sorted({0, len(rows), *np.searchsorted(starts, np.arange(1, count) * starts[-1] // count).tolist()})
+        for first, last in itertools.pairwise(cuts):
+            yield Part(rows.cut(first, last), starts[first : last + 1] - starts[first])
+
+    def place(self, hashes: U32, values: F32) -> tuple[U32, F32]:
+        """The slots and signed values of base features."""
+        slots, signed = recycled(len(hashes), np.uint32), recycled(len(hashes), np.float32)
+        _place(self.scheme, hashes, values, slots, signed)
+        return slots, signed
+
+    def expand(self, part: Part) -> Block:
+        rows, starts = part
+        if not self.crosses:
+            return Block(starts, *self.place(rows.hashes, rows.values), rows.labels, rows.weights, rows.offsets)
+        slots, values = recycled(starts[-1], np.uint32), recycled(starts[-1], np.float32)
+        block = Block(starts, slots, values, rows.labels, rows.weights, rows.offsets)
+        terms = resolve(self.crosses, rows.group_names)
+        space = workspace(terms, int(np.diff(starts).max()))
+        _expand(self.scheme, rows.starts, rows.hashes, rows.values, rows.groups, terms, space, block)
+        return block
+
+    def _expanded_starts(self, rows: Rows) -> I64:
+        if not self.crosses and len(rows.hashes) <= MAX_FEATURES_PER_ROW:
+            return rows.starts
+        sizes: F64 = np.diff(rows.starts).astype(np.float64)  # floats, because a wild cross overflows any integer
+        if self.crosses:
+            terms = resolve(self.crosses, rows.group_names)
+            _add_cross_sizes(rows.starts, rows.groups, terms, workspace(terms, 0).bounds, sizes)
+        if sizes.max(initial=0) > MAX_FEATURES_PER_ROW:
+            row = int(sizes.argmax())
+            raise InputError(
+                f"{rows.place(row)}: the row has {sizes[row]:,.0f} features, crosses included; "
+                f"the limit is {MAX_FEATURES_PER_ROW:,}"
+            )
+        return np.concatenate(([0], sizes.cumsum())).astype(np.int64)
+
+
+def workspace(terms: Terms, longest_row: int) -> Workspace:
+    return Workspace(
+        np.zeros(terms.ranks.max() + 3, np.int64),
+        recycled(longest_row, np.uint64),
+        recycled(longest_row, np.float32),
+        np.zeros(terms.members.shape[1], np.int64),
+        recycled(longest_row, np.uint64),
+    )
+
+
+@inline
+def _signed(scheme: Scheme, mixed: int, value: float) -> float:
+    return -value if i64(mixed) & scheme.sign_bit else value
+
+
+@inline
+def place(scheme: Scheme, hashes: U32, values: F32, slots: U32, signed: F32) -> None:
+    for at in range(len(hashes)):
+        mixed = u64(hashes[at]) if hashes[at] < scheme.kept_below else mix(hashes[at])
+        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, values[at])
+
+
+@kernel
+def _place(scheme: Scheme, hashes: U32, values: F32, slots: U32, signed: F32) -> None:
+    place(scheme, hashes, values, slots, signed)
+
+
+@inline
+def _count_groups(groups: I32, terms: Terms, bounds: I64) -> None:
+    """Leave in `bounds[g + 1]` where group g ends."""
+    for rank in range(len(bounds)):
+        bounds[rank] = 0
+    run = 0  # neighbours mostly share a group, and adding each to memory would make it wait for the last
+    for at in range(len(groups)):
+        run += 1
+        if at + 1 == len(groups) or groups[at + 1] != groups[at]:
+            if terms.ranks[groups[at]] != UNCROSSED:
+                bounds[terms.ranks[groups[at]] + 1] += run
+            run = 0
+    for rank in range(1, len(bounds)):
+        bounds[rank] += bounds[rank - 1]
+
+
+@inline
+def crossed_size(groups: I32, terms: Terms, bounds: I64) -> float:
+    """How many features the crosses add to one row. m members from one group of n give C(n + m − 1, m)."""
+    _count_groups(groups, terms, bounds)
+    total = 0.0
+    for term in range(len(terms.orders)):
+        size, repeats = 1.0, 0
+        for position in range(terms.orders[term]):
+            group = terms.members[term, position]
+            repeats = repeats + 1 if position and group == terms.members[term, position - 1] else 1
+            end = terms.range_ends[term] if position + 1 == terms.orders[term] else group + 1
+            size = size * (bounds[end] - bounds[group] + repeats - 1) / repeats
+        total += size
+    return total
+
+
+@kernel
+def _add_cross_sizes(starts: I64, groups: I32, terms: Terms, bounds: I64, sizes: F64) -> None:
+    for row in range(len(sizes)):
+        sizes[row] += crossed_size(groups[starts[row] : starts[row + 1]], terms, bounds)
+
+
+@inline
+def _sort_by_group(hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace) -> None:
+    bounds = space.bounds
+    _count_groups(groups, terms, bounds[1:])
+    bounds[0] = 0
+    for at in range(len(groups)):
+        rank = terms.ranks[groups[at]]
+        if rank != UNCROSSED:
+            to = u64(bounds[u64(rank + 1)])
+            space.keys[to], space.values[to] = mix(hashes[at]), values[at]
+            bounds[u64(rank + 1)] += 1
+
+
+@inline
+def _cross_term(members: I32, range_end: int, space: Workspace, out_values: F32, count: int) -> int:
+    """Append each combination of one feature from each member. Positions never fall, so each comes once.
+
+    A cross's key is the sum of its features' keys, which makes a×b the same feature as b×a.
+    """
+    bounds, cursor, last = space.bounds, space.cursor, len(members) - 1
+    level = 0
+    cursor[0] = bounds[members[0]]
+    while level >= 0:
+        if cursor[level] >= bounds[members[level] + 1]:
+            level -= 1
+            cursor[max(level, 0)] += 1
+        elif level + 1 < last:
+            level += 1
+            cursor[level] = max(cursor[level - 1], bounds[members[level]])
+        else:
+            key, value = u64(0), f32(1)
+            for position in range(last):
+                key += space.keys[u64(cursor[position])]
+                value = _finite(value * space.values[u64(cursor[position])])
+            for at in range(max(cursor[level], bounds[members[last]]), bounds[range_end]):
+                space.crossed_keys[u64(count)] = key + space.keys[u64(at)]
+                out_values[u64(count)] = value * space.values[u64(at)]
+                count += 1
+            cursor[level] += 1
+    return count
+
+
+@inline
+def _finite(value: float) -> float:
+    return max(min(value, f32(LARGEST_FLOAT32)), f32(-LARGEST_FLOAT32))
+
+
+@inline
+def cross(
+    scheme: Scheme, hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace, slots: U32, signed: F32
+) -> None:
+    """Fill `slots` and `signed` with one row's crosses."""
+    _sort_by_group(hashes, values, groups, terms, space)
+    count = 0
+    for term in range(len(terms.orders)):
+        count = _cross_term(terms.members[term, : terms.orders[term]], terms.range_ends[term], space, signed, count)
+    for at in range(count):
+        mixed = mix(space.crossed_keys[at])
+        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, _finite(signed[at]))
+
+
+@kernel
+def _expand(
+    scheme: Scheme, starts: I64, hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace, block: Block
+) -> None:
+    for row in range(len(starts) - 1):
+        base = slice(starts[row], starts[row + 1])
+        first, end = block.starts[row], block.starts[row + 1]
+        middle = first + starts[row + 1] - starts[row]
+        place(scheme, hashes[base], values[base], block.slots[first:middle], block.values[first:middle])
+        cross(
+            scheme,
+            hashes[base],
+            values[base],
+            groups[base],
+            terms,
+            space,
+            block.slots[middle:end],
+            block.values[middle:end],
+        )

@@ -1,0 +1,1 @@
+"""Whole jobs, from data to result: training, predicting and evaluating."""

@@ -1,0 +1,166 @@
+"""From the user's settings and the first rows of the data to a Plan."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from typing import cast
+
+import numpy as np
+
+from hashlearn.errors import InputError
+from hashlearn.features.block import Block
+from hashlearn.features.classes import Census, asks_for_classes, infer_task
+from hashlearn.features.crosses import check_names
+from hashlearn.features.targets import Names, Targets, plan_labels
+from hashlearn.learn import tuning
+from hashlearn.learn.online import OnlineLearner
+from hashlearn.learn.state import LOSS
+from hashlearn.model.plan import Plan
+from hashlearn.read.encoder import INPUT_NAMES, Encoder, Request
+from hashlearn.read.roles import ENOUGH_ROWS, Sample, make_encoder
+from hashlearn.read.rows import Rows
+from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS, Stream, counted
+from hashlearn.read.table import Needs, Table
+from hashlearn.settings import LOSSES_BY_TASK, Columns, Reading, Settings, option
+
+DEFAULT_BITS = 24
+FALLBACK_RATES = {"normalized": 0.5, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.01}
+
+_TRIAL_ROWS = 10_000  # fewer mislead
+_TRIAL_FEATURES = 3_000_000
+
+
+def first_needs(settings: Settings) -> Needs:
+    columns = settings.columns
+    names = (columns.label, columns.weight, columns.offset, columns.id, *columns.text, *columns.categorical)
+    return Needs(tuple(name for name in names if name is not None), groups=bool(settings.crosses))
+
+
+def training_request(encoder: Encoder, reading: Reading, groups: bool, *, strict: bool = False) -> Request:
+    return Request(reading, encoder.label, encoder.weight, encoder.offset, groups=groups, strict=strict)
+
+
+def sample_data(stream: Stream, settings: Settings, rows: int | None = None) -> tuple[Encoder, list[Rows]]:
+    """The encoder, and the sample. It ends at the same row however the data was cut into pieces."""
+    limit = rows or SAMPLE_ROWS
+    kind, head = stream.head(limit)
+    if kind == "table":
+        tables = cast(list[Table], head)
+        limit = min(limit, SAMPLE_CELLS // max(1, *(len(table.names) for table in tables)))
+        sample = Sample(tables, limit, not stream.is_all_in_head, stream.threads)
+        encoder = make_encoder(sample, settings.columns, stream.data.reading)
+        check_names(settings.crosses, encoder.names)
+    else:
+        for field in fields(Columns):
+            if getattr(settings.columns, field.name):
+                raise InputError(f"{option(field.name)} is for tables, and {stream.data.name} is {INPUT_NAMES[kind]}")
+        encoder = Encoder(kind)
+    request = training_request(encoder, stream.data.reading, bool(settings.crosses))
+    encoded = ((encoder.rows(parsed, request), counted(parsed)) for parsed in head)
+    return encoder, list(_first_rows(encoded, limit))
+
+
+def _first_rows(parts: Iterable[tuple[Rows, np.ndarray]], count: int) -> Iterator[Rows]:
+    features = SAMPLE_CELLS - SAMPLE_ROWS
+    for rows, counts in parts:
+        last = min(np.searchsorted(counts.cumsum(), count) + 1, np.searchsorted(rows.starts, features), len(rows))
+        yield rows.cut(0, int(last))
+        count, features = count - int(counts.sum()), features - len(rows.hashes)
+        if count <= 0 or features <= 0:
+            return
+
+
+def take_census(sample: Iterable[Rows], settings: Settings) -> Census:
+    census = Census(wanted=asks_for_classes(settings))
+    census.overflowed = settings.task == "regression" or settings.loss in LOSSES_BY_TASK["regression"]
+    census.announce(settings.classes or ())
+    for rows in sample:
+        census.add(rows)
+    return census
+
+
+def no_labels(source: str, encoder: Encoder, among: str = "") -> InputError:
+    if encoder.kind == "table" and encoder.label is None:
+        return InputError(f"{source}: name the column to learn with --label")
+    return InputError(f"{source}: no row{among} has a usable label and a weight above zero")
+
+
+def draft_plan(encoder: Encoder, census: Census, settings: Settings) -> tuple[Plan, Names]:
+    """A Plan with fixed defaults for what `tune` can choose better."""
+    task = infer_task(census, settings)
+    loss = settings.loss or LOSSES_BY_TASK[task][0]
+    if loss not in LOSSES_BY_TASK[task]:
+        raise InputError(f"--loss {loss} does not fit a {task} task, which takes {' or '.join(LOSSES_BY_TASK[task])}")
+    if loss != "logistic" and (settings.downsample or settings.downsampled):
+        raise InputError("--downsample and --downsampled correct probabilities, so they need --loss logistic")
+    if task == "multiclass" and encoder.offset is not None:
+        raise InputError("--offset is one number a row, so it does not apply to a multiclass task")
+    penalised = bool(settings.l1 or settings.l2)
+    update = settings.update or ("ftrl" if penalised else "normalized")
+    if penalised and update != "ftrl":
+        raise InputError(f"--update {update} takes no penalty: online, --l1 and --l2 need --update ftrl")
+    labelling, names = plan_labels(task, census, settings)
+    plan = Plan(
+        encoder,
+        labelling,
+        bits=int(settings.bits or min(DEFAULT_BITS + max(math.ceil(math.log2(max(len(names), 1) / 16)), 0), 28)),
+        crosses=settings.crosses,
+        loss=loss,
+        quantile=float(settings.quantile or 0.5),
+        update=update,
+        rate=float(settings.rate or FALLBACK_RATES[update]),
+        l1=float(settings.l1 or 0),
+        l2=float(settings.l2 or 0),
+        seed=int(settings.seed or 0),
+    )
+    return plan, names
+
+
+def tune(
+    plan: Plan, names: Names, sample: Sequence[Rows], settings: Settings, skip_bad_rows: bool, threads: int
+) -> Plan:
+    """Choose the starting intercept, the damping and the rate. A given rate leaves nothing to the sample."""
+    targets = Targets(plan.labelling, list(names), learning=True, skip_bad_rows=skip_bad_rows)
+    sample = [targets.apply(rows) for rows in sample]
+    y, weights, offsets = (
+        np.concatenate([getattr(rows, part)[rows.usable] for rows in sample])
+        for part in ("labels", "weights", "offsets")
+    )
+    if settings.rate is not None or len(y) < ENOUGH_ROWS or y.min() == y.max():
+        return plan
+    loss, classes = plan.make_loss(), len(targets.names)
+    if plan.task == "multiclass":
+        start, squared_slope, units = 0.0, 1 / classes, 1.0
+    else:
+        start = tuning.best_constant(loss, y, weights, offsets)
+        squared_slope, units = tuning.typical_sizes(loss, start + offsets, y, weights)
+    plan = replace(plan, start=start, damping=tuning.DAMPING_ROWS * squared_slope * float(weights.mean()))
+
+    outputs = classes if plan.task == "multiclass" else 1
+    trial, blocks = _trial(plan, sample, outputs)
+
+    def progressive_loss(rate: float) -> float:
+        learner = OnlineLearner(loss, replace(trial, rate=rate).make_rule(), start, trial.fresh_state(classes))
+        for block in blocks:
+            learner.learn(block)
+        return float(learner.state.sums[LOSS])
+
+    first, least = tuning.first_rate(plan.update, blocks, units, squared_slope, float(weights.mean()))
+    worth_threads = threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
+    return replace(plan, rate=tuning.downhill(progressive_loss, first, least, worth_threads))
+
+
+def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list[Block]]:
+    """As much of the sample as trying rates needs, in a table just large enough for it."""
+    parts = [part for rows in sample for part in plan.expander.split(rows)]
+    usable = np.concatenate([part.rows.usable for part in parts])
+    work = (np.concatenate([np.diff(part.starts) for part in parts]) * usable).cumsum() * outputs
+    enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 10 * _TRIAL_FEATURES)
+    count = int(enough.argmax()) + 1 if enough.any() else len(enough)
+    trial = replace(plan, bits=min(plan.bits, int(np.clip(math.log2(1 + 2 * work[count - 1]), 12, 21))))
+    firsts = itertools.accumulate(map(len, sample), initial=0)
+    kept = [
+        rows.cut(0, min(count - first, len(rows))) for rows, first in zip(sample, firsts, strict=False) if first < count
+    ]
+    return trial, [block for rows in kept for block in trial.expander.blocks(rows)]

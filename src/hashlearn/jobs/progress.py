@@ -1,0 +1,42 @@
+"""How a job tells what it is doing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hashlearn.read.rows import Rows
+
+
+class Progress:
+    """Does nothing. The command's subclasses draw a bar or print lines."""
+
+    def stage(self, name: str, size: int | None) -> None:
+        """A pass begins. Its `advance` calls will add up to `size`, if that is known."""
+
+    def advance(self, size: int, rows: int, note: str = "") -> None:
+        pass
+
+    def tell(self, message: str) -> None:
+        pass
+
+
+@dataclass
+class Tally:
+    """What became of the rows of the input."""
+
+    rows: int = 0
+    unlabelled: int = 0
+    skipped: int = 0
+    first_skipped: str = ""
+
+    def add(self, rows: Rows) -> None:
+        skipped = int(np.count_nonzero(rows.skipped))
+        if skipped and not self.skipped:
+            self.first_skipped = rows.place(int(rows.skipped.argmax()))
+        self.rows += len(rows)
+        self.skipped += skipped
+        self.unlabelled += int(np.count_nonzero(np.isnan(rows.labels))) - skipped
+
+    def report(self) -> dict[str, int | str]:
+        counts: dict[str, int | str] = {"skipped_rows": self.skipped, "first_skipped": self.first_skipped}
+        return {name: count for name, count in (counts | {"unlabelled_rows": self.unlabelled}).items() if count}

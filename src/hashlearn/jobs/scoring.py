@@ -1,0 +1,87 @@
+"""Running a model over data: its margins, and its metrics."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hashlearn.arrays import F64
+from hashlearn.errors import InputError
+from hashlearn.features.targets import Targets
+from hashlearn.jobs.progress import Progress, Tally
+from hashlearn.model.metrics import Metrics
+from hashlearn.model.model import Model
+from hashlearn.parallel import available_threads
+from hashlearn.read.data import Data
+from hashlearn.read.encoder import Request
+from hashlearn.read.rows import Rows
+from hashlearn.read.stream import Stream
+
+Result = TypeVar("Result")
+
+
+class Scoring:
+    """One pass of a model over some data. `columns` names what to read besides the features and the offset."""
+
+    def __init__(self, model: Model, data: Data, threads: int | None, progress: Progress | None = None, **columns: Any):
+        self.model, self.tally = model, Tally()
+        self._progress = progress or Progress()
+        plan = model.plan
+        self._request = Request(data.reading, offset=plan.encoder.offset, groups=plan.expander.needs_groups, **columns)
+        self.stream = Stream(data, plan.encoder.needs(self._request), threads or available_threads())
+
+    def map(self, stage: str, work: Callable[[Rows, F64], Result]) -> Iterator[Result]:
+        """`work` gets each piece's rows and margins, on any thread. Its results come back in order."""
+        model = self.model
+        _ = model.table  # built once, before the threads ask for it
+
+        def score(rows: Rows) -> tuple[Rows, Result]:
+            return rows, work(rows, model.margins(rows))
+
+        self._progress.stage(stage, self.stream.data.size)
+        with closing(self.stream.map(model.plan.encoder, self._request, score)) as scored:
+            for rows, result in scored:
+                self.tally.add(rows)
+                self._progress.advance(rows.size, len(rows))
+                yield result
+        if self.tally.rows == 0:
+            raise InputError(f"{self.stream.data.name}: there are no rows; the file is empty")
+
+
+def margins_of(model: Model, data: Data, threads: int | None) -> F64:
+    """A row of raw scores for each row; NaN for one that was skipped."""
+    parts = Scoring(model, data, threads).map(
+        "", lambda rows, margins: np.where(rows.skipped[:, None], np.nan, margins)
+    )
+    return np.concatenate(list(parts))
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    label: str | None = None,
+    weight: str | None = None,
+) -> dict[str, Any]:
+    """`label` and `weight` name columns other than those of training. Without the latter, rows count alike."""
+    encoder = model.plan.encoder
+    optional = () if weight else (encoder.weight,)
+    scoring = Scoring(
+        model, data, threads, progress, label=label or encoder.label, weight=weight or encoder.weight, optional=optional
+    )
+    targets = Targets(model.plan.labelling, model.names, learning=False, skip_bad_rows=data.reading.skip_bad_rows)
+
+    def measure(rows: Rows, margins: F64) -> Metrics:
+        labelled = targets.apply(rows)
+        rows.skipped, rows.labels, usable = labelled.skipped, labelled.labels, labelled.usable
+        return Metrics.of(model, *(part.compress(usable, axis=0) for part in (margins, rows.labels, rows.weights)))
+
+    metrics = Metrics()
+    for part in scoring.map("evaluating", measure):
+        metrics.merge(part)
+    if metrics.rows == 0:
+        hint = "; name its column with --label" if encoder.kind == "table" and not (label or encoder.label) else ""
+        raise InputError(f"{data.name}: no row has a usable label to evaluate against{hint}")
+    return {"rows": metrics.rows, **metrics.result(), **scoring.tally.report()}

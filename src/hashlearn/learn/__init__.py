@@ -1,0 +1,1 @@
+"""Blocks become weights. Nothing here knows of formats or crosses."""

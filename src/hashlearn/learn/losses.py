@@ -1,0 +1,142 @@
+"""Losses: scalar functions of a margin p and a target y. To add one, write a class and name it in `make_loss`.
+
+`glide` is the importance-aware step of Karampatziakis and Langford (2011): how far the margin moves when it follows
+dp/dt = −slope(p) for the given time. However long that is, it never overshoots the target.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+from hashlearn.native.intrinsics import exp
+from hashlearn.native.jit import method
+
+_SURE = 30.0  # a logistic margin past which a row has nothing to teach
+MAX_LOG_RATE = 80.0
+
+
+class Loss(Protocol):
+    def value(self, p: float, y: float) -> float: ...
+    def slope(self, p: float, y: float) -> float: ...
+    def glide(self, p: float, y: float, time: float) -> float: ...
+
+
+@method
+def value(loss: Loss, p: float, y: float) -> float:
+    raise NotImplementedError
+
+
+@method
+def slope(loss: Loss, p: float, y: float) -> float:
+    raise NotImplementedError
+
+
+@method
+def glide(loss: Loss, p: float, y: float, time: float) -> float:
+    raise NotImplementedError
+
+
+@method
+def label_units(loss: Loss, y: float, start: float) -> float:
+    """How far y lies from the starting margin, if margins are in the label's units. Otherwise 1."""
+    return 1.0
+
+
+class Logistic(NamedTuple):
+    """ln(1 + exp(−y·p)), for y = ±1."""
+
+    def value(self, p: float, y: float) -> float:
+        return math.log(1 + exp(-abs(p))) + max(-y * p, 0.0)
+
+    def slope(self, p: float, y: float) -> float:
+        odds = exp(-abs(p))
+        return -y * (1.0 if y * p < 0 else odds if y * p < _SURE else 0.0) / (1 + odds)
+
+    def glide(self, p: float, y: float, time: float) -> float:
+        # With σ the probability of the right answer, the move d solves (1 − σ)·d + σ·(exp(d) − 1) = (1 − σ)·time.
+        odds = exp(-abs(p))
+        right, wrong = (odds / (1 + odds), 1 / (1 + odds)) if y * p < 0 else (1 / (1 + odds), odds / (1 + odds))
+        plain = wrong * time
+        if plain < 0.01:
+            return y * plain * (1 - right * plain * (0.5 - (right / 2 - 1 / 6) * plain))
+        right = max(right, 1e-200)
+        move = plain / (1 + right * plain / 2) if plain < 2 else min(plain, math.log(1 + plain / right))
+        for _ in range(30):  # Halley's method; once is nearly always enough
+            grown = right * exp(move)
+            miss, gradient = wrong * move + grown - right - plain, wrong + grown
+            correction = miss / (gradient - miss * grown / (2 * gradient))
+            move -= correction
+            if abs(correction) < 0.02:
+                break
+        return y * move
+
+
+class Squared(NamedTuple):
+    """(p − y)² / 2."""
+
+    def value(self, p: float, y: float) -> float:
+        return (p - y) ** 2 / 2
+
+    def slope(self, p: float, y: float) -> float:
+        return p - y
+
+    def glide(self, p: float, y: float, time: float) -> float:
+        return (p - y) * math.expm1(-time)
+
+    def label_units(self, y: float, start: float) -> float:
+        return abs(y - start)
+
+
+class Hinge(NamedTuple):
+    """max(0, 1 − y·p), for y = ±1."""
+
+    def value(self, p: float, y: float) -> float:
+        return max(1 - y * p, 0.0)
+
+    def slope(self, p: float, y: float) -> float:
+        return -y if y * p < 1 else 0.0
+
+    def glide(self, p: float, y: float, time: float) -> float:
+        return y * min(time, max(1 - y * p, 0.0))
+
+
+class Quantile(NamedTuple):
+    """τ·(y − p) where the label is above the margin, else (1 − τ)·(p − y)."""
+
+    tau: float
+
+    def value(self, p: float, y: float) -> float:
+        return self.tau * (y - p) if y > p else (1 - self.tau) * (p - y)
+
+    def slope(self, p: float, y: float) -> float:
+        return -self.tau if y > p else 1 - self.tau if y < p else 0.0
+
+    def glide(self, p: float, y: float, time: float) -> float:
+        return min(self.tau * time, y - p) if y > p else -min((1 - self.tau) * time, p - y)
+
+    def label_units(self, y: float, start: float) -> float:
+        return abs(y - start)
+
+
+class Poisson(NamedTuple):
+    """exp(p) − y − y·(p − ln y): half the deviance of a count y with the mean exp(p)."""
+
+    def value(self, p: float, y: float) -> float:
+        return exp(min(p, MAX_LOG_RATE)) - y - (y * (min(p, MAX_LOG_RATE) - math.log(y)) if y > 0 else 0.0)
+
+    def slope(self, p: float, y: float) -> float:
+        return exp(min(p, MAX_LOG_RATE)) - y
+
+    def glide(self, p: float, y: float, time: float) -> float:
+        elapsed = -math.expm1(-y * time) / y if y > 0 else time
+        return -math.log(exp(-y * time) + exp(min(max(p, -MAX_LOG_RATE), MAX_LOG_RATE)) * elapsed)
+
+
+def make_loss(name: str, quantile: float) -> Loss:
+    losses: dict[str, Loss] = {
+        "logistic": Logistic(),
+        "squared": Squared(),
+        "hinge": Hinge(),
+        "quantile": Quantile(quantile),
+        "poisson": Poisson(),
+    }
+    return losses[name]

@@ -1,0 +1,1 @@
+"""The trained model: its Plan, its file, scoring and metrics."""

@@ -1,0 +1,96 @@
+"""The model file: safetensors with a checksum. `docs/model-format.md` specifies it."""
+
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from hashlearn import hashing
+from hashlearn.atomic import replacing
+from hashlearn.errors import InputError
+from hashlearn.learn.state import State
+from hashlearn.model.weights import SlotsInUse, Snapshot
+
+FORMAT_VERSION = 1
+_KEY = "hashlearn"
+_MAGIC = b'{"__metadata__":{"%s":' % _KEY.encode()
+
+
+class _Tensor(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    parts: Iterable[Any]
+
+
+def write_model(path: Path, description: dict[str, Any], learned: State | Snapshot) -> None:
+    """Streamed rather than handed to the safetensors library, which would need two more copies of the table."""
+    if isinstance(learned, State):
+        used, intercepts = SlotsInUse(learned.table), learned.intercepts[: learned.outputs]
+        shape, slots, cells = (used.count, learned.table.shape[1]), used.slots(), used.cells()
+    else:
+        intercepts = learned.intercepts
+        shape, slots, cells = learned.cells.shape, iter([learned.slots]), iter([learned.cells])
+    tensors = {
+        "intercepts": _Tensor("F64", intercepts.shape, [intercepts]),
+        "sums": _Tensor("F64", learned.sums.shape, [learned.sums]),
+        "counts": _Tensor("I64", learned.counts.shape, [learned.counts]),
+        "slots": _Tensor("U32", shape[:1], slots),
+        "cells": _Tensor("F32", shape, cells),
+        "checksum": _Tensor("U32", (1,), []),
+    }
+    header = _header({"version": FORMAT_VERSION, "hash": hashing.IDENTITY, **description}, tensors)
+    checksum = 0
+    with replacing(path) as file:
+        for part in itertools.chain([header], *(tensor.parts for tensor in tensors.values())):
+            file.write(part)
+            checksum = crc32(part, checksum)
+        file.write(checksum.to_bytes(4, "little"))
+
+
+def _header(description: dict[str, Any], tensors: dict[str, _Tensor]) -> bytes:
+    entries: dict[str, Any] = {"__metadata__": {_KEY: json.dumps(description, allow_nan=False)}}
+    offset = 0
+    for name, (dtype, shape, _) in tensors.items():
+        end = offset + math.prod(shape) * int(dtype[1:]) // 8
+        entries[name] = {"dtype": dtype, "shape": shape, "data_offsets": (offset, end)}
+        offset = end
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
+    from safetensors import SafetensorError, safe_open
+
+    with path.open("rb") as file:
+        _verify(file, path)
+    try:
+        with safe_open(path, "numpy") as stored:
+            description = json.loads(stored.metadata()[_KEY])
+            if description["version"] > FORMAT_VERSION or description["hash"] != hashing.IDENTITY:
+                raise InputError(
+                    f"{path}: the model has format {description['version']} and the hash {description['hash']}, but this "
+                    f"release knows format {FORMAT_VERSION} and {hashing.IDENTITY}; upgrade hashlearn"
+                )
+            return description, Snapshot(*map(stored.get_tensor, Snapshot._fields))
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path}: the model file is malformed ({error})") from None
+
+
+def _verify(file: BinaryIO, path: Path) -> None:
+    if file.read(8 + len(_MAGIC))[8:] != _MAGIC:
+        raise InputError(f"{path}: this is not a hashlearn model")
+    left, checksum = os.fstat(file.fileno()).st_size - 4, 0
+    file.seek(0)
+    buffer = np.empty(1 << 19, np.uint8)
+    while left > 0 and (count := file.readinto(buffer[:left])):  # type: ignore[attr-defined]
+        checksum = crc32(buffer[:count].data, checksum)
+        left -= count
+    if file.read(4) != checksum.to_bytes(4, "little"):
+        raise InputError(f"{path}: the model file is cut short or altered: its checksum does not match")

@@ -1,0 +1,75 @@
+"""Weighted metrics that take their rows in any order, in bounded memory, and can be merged across workers."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from hashlearn.arrays import F64
+from hashlearn.learn.losses import Loss, value
+from hashlearn.model.model import Model
+from hashlearn.model.ranking import ScoreSketch, ranking_metrics
+from hashlearn.native.jit import kernel
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.rows = 0
+        self._weight = 0.0
+        self._sums: Counter[str] = Counter()
+        self._positives, self._negatives = ScoreSketch(), ScoreSketch()
+
+    @staticmethod
+    def of(model: Model, margins: F64, targets: F64, weights: F64) -> "Metrics":
+        """Every row must have a target, and a weight above 0."""
+        metrics = Metrics()
+        metrics.rows, metrics._weight = len(targets), float(weights.sum())
+        for name, by_row in _by_row(model, margins, targets).items():
+            metrics._sums[name] = float((weights * by_row).sum())  # type: ignore[assignment]
+        if model.plan.task == "binary":
+            for sketch, chosen in (metrics._positives, targets > 0), (metrics._negatives, targets < 0):
+                sketch.add(margins[:, 0].compress(chosen), weights.compress(chosen))
+        return metrics
+
+    def merge(self, other: "Metrics") -> None:
+        self.rows += other.rows
+        self._weight += other._weight
+        self._sums.update(other._sums)
+        self._positives.merge(other._positives)
+        self._negatives.merge(other._negatives)
+
+    def result(self) -> dict[str, float]:
+        means = {name: total / self._weight for name, total in self._sums.items()}
+        if "rmse" in means:
+            means["rmse"] = math.sqrt(means["rmse"])
+        return means | ranking_metrics(self._positives, self._negatives)
+
+
+def loss_name(loss: str) -> str:
+    return "log_loss" if loss == "logistic" else f"{loss}_loss"
+
+
+def _by_row(model: Model, margins: F64, targets: F64) -> dict[str, F64]:
+    plan = model.plan
+    if plan.task == "multiclass":
+        right = targets.astype(np.intp)
+        shifted = margins - margins.max(axis=1, keepdims=True)
+        surprise = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(right)), right]
+        return {"log_loss": surprise, "accuracy": margins.argmax(axis=1) == right}
+    by_row = {}
+    if plan.loss != "squared":
+        by_row[loss_name(plan.loss)] = losses = np.empty(len(targets))
+        _losses(plan.make_loss(), margins[:, 0].copy(), targets, losses)
+    if plan.task == "binary":
+        by_row["accuracy"] = (margins[:, 0] > 0) == (targets > 0)
+    if plan.loss != "hinge":
+        predicted, observed = model.link(margins)[:, 0], (targets > 0) * 1.0 if plan.task == "binary" else targets
+        mean = "rate" if plan.task == "binary" else "mean"
+        by_row |= {"rmse": (predicted - observed) ** 2, f"predicted_{mean}": predicted, f"observed_{mean}": observed}
+    return by_row
+
+
+@kernel
+def _losses(loss: Loss, margins: F64, targets: F64, losses: F64) -> None:
+    for row in range(len(targets)):
+        losses[row] = value(loss, margins[row], targets[row])

@@ -1,0 +1,163 @@
+"""A trained model."""
+
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, I64, U32
+from hashlearn.errors import InputError
+from hashlearn.features.block import Block, row_of
+from hashlearn.features.classes import canonical, sort_key
+from hashlearn.features.targets import Names
+from hashlearn.learn.losses import MAX_LOG_RATE
+from hashlearn.learn.margins import compute_margins
+from hashlearn.learn.rules import WEIGHT, table_width
+from hashlearn.learn.state import MAX_CLASSES, OUTPUTS, ROWS, State
+from hashlearn.model.file import read_model, write_model
+from hashlearn.model.plan import Plan
+from hashlearn.model.weights import Snapshot, snapshot_of
+from hashlearn.native.jit import kernel
+from hashlearn.read.rows import Rows
+from hashlearn.settings import MAX_BITS
+
+
+class Model:
+    """Scoring never changes a model, so any number of threads may score at once."""
+
+    def __init__(self, plan: Plan, names: Names, learned: State | Snapshot) -> None:
+        self.plan = plan
+        self.names = names  # by class number
+        self.learned = learned
+
+    def __repr__(self) -> str:
+        return f"<hashlearn {self.plan.task} model: {self.plan.loss} loss, {self.plan.bits} bits, {self.rows:,} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        learned = snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
+        return Model, (self.plan, self.names, learned)
+
+    @property
+    def rows(self) -> int:
+        """How many rows it has learned from."""
+        return int(self.learned.counts[ROWS])
+
+    @property
+    def outputs(self) -> int:
+        return int(self.learned.counts[OUTPUTS])
+
+    @property
+    def class_order(self) -> I64:
+        """Class numbers in the order that users see: negative then positive, or sorted by name."""
+        if self.plan.task != "multiclass":
+            return np.arange(len(self.names))
+        return np.array(sorted(range(self.outputs), key=lambda k: sort_key(str(self.names[k]))))
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels as the training data spelled them. For two classes, the positive one is last."""
+        if None in self.names:  # it has only ever seen one of two classes
+            seen = str(self.names[1 - self.names.index(None)])
+            other = self.plan.labelling.positive if self.names[1] is None else None
+            other = other or {"0": "1", "-1": "1", "1": "0"}.get(canonical(seen), f"not {seen}")
+            return [other if name is None else name for name in self.names]
+        return [str(self.names[k]) for k in self.class_order]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, whole or not at all."""
+        names = self.names[: self.outputs] if self.plan.task == "multiclass" else self.names
+        write_model(Path(path), {"plan": dataclasses.asdict(self.plan), "classes": names}, self.learned)
+
+    def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
+        """Score one row: the positive class's probability, a dict of probabilities by class, or the value."""
+        return self._one_row(row)
+
+    @functools.cached_property
+    def _one_row(self) -> Callable[[Any], Any]:
+        from hashlearn.model.one_row import one_row_scorer
+
+        return one_row_scorer(self)
+
+    @functools.cached_property
+    def table(self) -> F32:
+        """A row for each slot, with the weight first."""
+        if isinstance(self.learned, State):
+            return self.learned.table
+        return self.learned.weight_table((1 << self.plan.bits) + self.outputs - 1)
+
+    def state(self) -> State:
+        """The model in the form that can go on learning."""
+        for stale in "table", "_one_row":
+            self.__dict__.pop(stale, None)
+        if isinstance(self.learned, Snapshot):
+            self.learned = self.learned.restore(self.plan.fresh_state(self.outputs))
+        return self.learned
+
+    def margins(self, rows: Rows) -> F64:
+        """A row of raw scores for each row, by class number."""
+        margins, first = np.empty((len(rows), self.outputs)), 0
+        for block in self.plan.expander.blocks(rows):
+            _score(self.table, self.learned.intercepts, block, margins[first:])
+            first += len(block.targets)
+        return margins
+
+    def link(self, margins: F64) -> F64:
+        """From raw scores to probabilities or values. Hinge scores stay as they are."""
+        if self.plan.task == "multiclass":
+            odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+            return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        if self.plan.loss == "logistic":
+            return 1 / (1 + np.exp(-np.maximum(margins, -700)))
+        return np.exp(np.minimum(margins, MAX_LOG_RATE)) if self.plan.loss == "poisson" else margins
+
+    @property
+    def link_one(self) -> Callable[[float], float]:
+        """`link` for one margin, without the microseconds that NumPy takes."""
+        if self.plan.loss == "logistic":
+            return lambda margin: 1 / (1 + math.exp(-margin if margin > -700 else 700))
+        return (lambda margin: math.exp(min(margin, MAX_LOG_RATE))) if self.plan.loss == "poisson" else float
+
+    def weights_of(self, hashes: U32) -> F64:
+        """A row of weights for each base feature, with the sign of its slot undone."""
+        slots, signs = self.plan.expander.place(hashes, np.ones(len(hashes), np.float32))
+        return self.table[slots[:, None] + np.arange(self.outputs), WEIGHT] * signs[:, None].astype(np.float64)
+
+
+@kernel
+def _score(table: F32, intercepts: F64, block: Block, margins: F64) -> None:
+    for row in range(len(block.offsets)):
+        slots, values, ahead = row_of(block, row)
+        compute_margins(table, intercepts, slots, values, ahead, margins[row])
+        margins[row, 0] += block.offsets[row]
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that the command or an estimator saved."""
+    description, snapshot = read_model(Path(path))
+    try:
+        model = Model(Plan.from_json(description["plan"]), description["classes"], snapshot)
+        sound = _fits_its_plan(model, snapshot)
+    except (KeyError, TypeError, ValueError, IndexError):
+        sound = False
+    if not sound:
+        raise InputError(f"{path}: the model file is malformed: its parts do not agree")
+    return model
+
+
+def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
+    """Kernels check no bounds, so a file must not be able to send them outside the table."""
+    plan = model.plan
+    outputs = len(model.names) if plan.task == "multiclass" else 1
+    shapes = [(len(snapshot.slots),), (len(snapshot.slots), table_width(plan.make_rule())), (outputs, 3), (3,), (4,)]
+    return (
+        [part.shape for part in snapshot] == shapes
+        and [part.dtype for part in snapshot] == [np.uint32, np.float32, np.float64, np.int64, np.float64]
+        and 0 < plan.bits <= MAX_BITS
+        and 0 < model.outputs == outputs <= MAX_CLASSES
+        and int(snapshot.slots.max(initial=0)) < (1 << plan.bits) + outputs - 1
+    )

@@ -1,0 +1,166 @@
+"""`predict_one`: a dict is printed into one buffer, and a single kernel runs the functions that batches use."""
+
+import operator
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, I64, U32
+from hashlearn.errors import InputError
+from hashlearn.features.crosses import Terms, resolve
+from hashlearn.features.expand import Scheme, Workspace, cross, crossed_size, place, workspace
+from hashlearn.learn.margins import compute_margins
+from hashlearn.native.intrinsics import PADDING, bytes_equal, prefetch
+from hashlearn.native.jit import i64, inline, kernel, specialised, u32
+from hashlearn.read.cells import NUMBER, WAY, Atoms, read_cells
+from hashlearn.read.chunks import append_positions, first_bits
+from hashlearn.read.encoder import Request
+from hashlearn.read.lines import rows_from_one
+from hashlearn.read.records import record_table
+from hashlearn.read.scalars import Features, assemble
+from hashlearn.read.table import NO_DECIMAL_MARK, Cells
+from hashlearn.settings import Reading
+
+if TYPE_CHECKING:
+    from hashlearn.model.model import Model
+
+_CONTAINERS = tuple(b"[({")
+_LOWER_B, _APOSTROPHE = b"b'"
+
+
+class _Crossing(NamedTuple):
+    terms: Terms
+    space: Workspace
+
+
+class _Buffers(NamedTuple):
+    """One thread's."""
+
+    edges: U32
+    zero: I64  # the one row starts at edge 0, and has no bags to leave room for
+    atoms: Atoms
+    features: Features
+    slots: U32
+    values: F32
+    margins: F64
+
+
+def one_row_scorer(model: "Model") -> Callable[[Any], Any]:
+    encoder, link = model.plan.encoder, model.link
+    classes, order = model.classes if model.names else [], model.class_order
+    request = Request(Reading(), offset=encoder.offset, groups=model.plan.expander.needs_groups)
+    multiclass = model.plan.task == "multiclass"
+
+    def answer(margins: F64) -> Any:
+        linked = link(margins)[0]
+        return dict(zip(classes, linked[order].tolist(), strict=True)) if multiclass else float(linked[0])
+
+    def carefully(row: Any) -> Any:
+        """Any model and any row; and the error, if the row is bad."""
+        if encoder.kind != "table":
+            return answer(model.margins(rows_from_one(row, encoder.kind, request.groups)))
+        if isinstance(row, str) and len(encoder.fields) == 1:
+            row = {encoder.fields[0].name: row}
+        if not isinstance(row, Mapping):
+            raise InputError(f"predict_one takes a dict by column name, not a {type(row).__name__}")
+        return answer(model.margins(encoder.rows(record_table([row], "the row", lambda _: "the row"), request)))
+
+    if encoder.kind != "table" or encoder.scalars != encoder.fields:
+        return carefully
+    return _quick_scorer(model, answer if multiclass else None, carefully)
+
+
+def _quick_scorer(model: "Model", answer: Callable[[F64], Any] | None, carefully: Callable[[Any], Any]) -> Any:
+    encoder, link = model.plan.encoder, model.link_one
+    names = [field.name for field in encoder.fields] + [encoder.offset] * (encoder.offset is not None)
+    ways = np.append(encoder.ways, np.array([(NUMBER, 0, len(names) - 1, 0)], WAY))[: len(names)]
+    template, pick = "%s\0" * len(names) + " " * PADDING, operator.itemgetter(*names, names[0])
+    template += "%.0s"  # the extra name keeps the values a tuple, however few they are
+    gaps = dict.fromkeys(field.name for field in encoder.fields if field.optional)
+    fixed = (model.plan.expander.scheme, ways, encoder.shapes, model.table, model.learned.intercepts)
+    threads = threading.local()
+    score = specialised(_score, b"", *fixed, *_buffers(model, len(names)))
+
+    def quickly(row: Any) -> Any:
+        try:
+            values = pick(row)
+        except (KeyError, TypeError):
+            fits = isinstance(row, dict) and row.keys() | gaps.keys() == set(names)
+            return quickly(gaps | row) if fits else carefully(row)
+        try:
+            arguments = threads.arguments
+        except AttributeError:
+            arguments = threads.arguments = (*fixed, *_buffers(model, len(names)))
+        margin = score((template % values).encode("utf-8", "replace"), *arguments)
+        if margin != margin:
+            return carefully(row)
+        return link(margin) if answer is None else answer(arguments[-2].margins[None])
+
+    return quickly
+
+
+def _buffers(model: "Model", columns: int) -> tuple[_Buffers, _Crossing | None]:
+    plan, crossing = model.plan, None
+    room = expanded = plan.encoder.most_scalar_features
+    if plan.crosses:
+        terms = resolve(plan.crosses, plan.encoder.names)
+        # Each column gives a cross exactly one feature.
+        expanded += int(
+            _crossed_size(np.arange(len(plan.encoder.names), dtype=np.int32), terms, workspace(terms, 0).bounds)
+        )
+        crossing = _Crossing(terms, workspace(terms, expanded))
+    features = Features(
+        np.zeros(2, np.int64),
+        np.zeros(room, np.uint32),
+        np.zeros(room, np.float32),
+        np.zeros(room * bool(crossing), np.int32),
+    )
+    slots, values = np.zeros(expanded, np.uint32), np.zeros(expanded, np.float32)
+    edges, zero = np.zeros(columns + 80, np.uint32), np.zeros(1, np.int64)
+    return _Buffers(edges, zero, Atoms.empty(columns, 1), features, slots, values, np.zeros(model.outputs)), crossing
+
+
+@kernel
+def _crossed_size(groups: Any, terms: Terms, bounds: I64) -> float:
+    return crossed_size(groups, terms, bounds)
+
+
+@inline
+def _split(text: Any, columns: int, edges: U32) -> bool:
+    """False if the values were not all plain: one held a zero byte, or was a container or bytes."""
+    edges[0], count, length = u32(0xFFFFFFFF), 1, len(text) - PADDING
+    for at in range(0, length, 64):
+        count = append_positions(bytes_equal(text, at, 0) & first_bits(length - at), at, edges, count)
+        if count > columns + 1:
+            return False
+    plain = True
+    for column in range(columns):
+        start = u32(edges[column] + u32(1))
+        plain &= (text[start] not in _CONTAINERS) & ((text[start] != _LOWER_B) | (text[start + 1] != _APOSTROPHE))
+    return plain
+
+
+@kernel
+def _score(
+    text: Any, scheme: Scheme, ways: Any, shapes: Any, table: F32, intercepts: F64, own: _Buffers, crossing: Any
+) -> float:
+    """The first margin, or NaN if the row needs more care."""
+    if not _split(text, len(ways), own.edges):
+        return np.nan
+    if read_cells(Cells(text, own.edges, own.zero, 1), ways, i64(NO_DECIMAL_MARK), own.atoms):
+        return np.nan
+    assemble(own.atoms, shapes, own.zero, own.features)
+    count = own.features.starts[1]
+    hashes, values = own.features.hashes[:count], own.features.values[:count]
+    place(scheme, hashes, values, own.slots, own.values)
+    if crossing is not None:
+        groups = own.features.groups[:count]
+        cross(scheme, hashes, values, groups, crossing.terms, crossing.space, own.slots[count:], own.values[count:])
+        count += len(own.slots) - len(own.features.hashes)
+    slots = own.slots[:count]
+    for slot in slots:
+        prefetch(table, i64(slot) * table.shape[1])
+    compute_margins(table, intercepts, slots, own.values, slots, own.margins)
+    return float(own.margins[0] + (own.atoms.numbers[len(shapes), 0] if len(ways) > len(shapes) else 0.0))

@@ -1,0 +1,1 @@
+"""Bytes, or data in memory, become Rows: hashed base features with their labels."""

@@ -1,0 +1,219 @@
+"""The one encoder: how the columns of a table become hashed features. It is stored in the model."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hashlearn.arrays import recycled
+from hashlearn.errors import InputError, nearest, quoted, suggestion
+from hashlearn.hashing import hash_name
+from hashlearn.read.atoms import Ways, locate, read_columns, reject_faults
+from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells
+from hashlearn.read.dates import ORDERS
+from hashlearn.read.rows import Rows
+from hashlearn.read.scalars import MOST_FEATURES, SHAPE, Features, assemble_all, insert_bag
+from hashlearn.read.table import Needs, Table, column_key, matches
+from hashlearn.read.words import Grams, bag_of_items, bag_of_words
+from hashlearn.settings import Reading
+
+KINDS = {"category": CATEGORY, "number": NUMBER, "date": DATE}  # the roles "text" and "list" give bags
+INPUT_NAMES = {"table": "a table", "vw": "VW text", "indexed": "indexed input (libsvm, SciPy or NumPy)"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One feature column. The defaults owe nothing to any data."""
+
+    name: str
+    role: str
+    optional: bool = False  # the sample had gaps in it, so a dict may leave it out
+    centre: float = 0.0
+    scale: float = 1.0
+    limit: float = 1e38  # a scaled value past this grows only with its logarithm
+    origin: float = 0.0
+    width: float = 2.0**-24
+    exact_weight: float = 1.0  # the value of a whole number's own feature
+    crossed_exactly: bool = False
+    timed: bool = True
+    order: str | None = None
+
+    @property
+    def seed(self) -> int:
+        return hash_name(column_key(self.name))
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which columns to read besides the features, for one job."""
+
+    reading: Reading
+    label: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    id: str | None = None
+    optional: tuple[str | None, ...] = ()  # of those four, the ones that the data need not have
+    groups: bool = False
+    strict: bool = False  # a column that the encoder does not know would be lost, so refuse it
+
+
+@dataclass(frozen=True)
+class Encoder:
+    kind: str  # a key of INPUT_NAMES; all but tables arrive hashed
+    fields: tuple[Field, ...] = ()  # single values in name order, then bags in name order
+    label: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    id: str | None = None
+    ignored: tuple[str, ...] = ()
+    ngrams: int = 1
+    char_ngrams: int = 0
+    numbered: int = 0  # how many columns the data had, if it had no header
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column_key(field.name) for field in self.fields)
+
+    @functools.cached_property
+    def scalars(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.role in KINDS)
+
+    @functools.cached_property
+    def ways(self) -> Ways:
+        ways = [(KINDS[each.role], each.seed, at, ORDERS[each.order]) for at, each in enumerate(self.scalars)]
+        return np.array(ways, WAY)
+
+    @functools.cached_property
+    def shapes(self) -> Ways:
+        shapes = np.zeros(len(self.scalars), SHAPE)
+        for name in "centre", "limit", "origin", "exact_weight", "crossed_exactly", "timed", "seed":
+            shapes[name] = [getattr(each, name) for each in self.scalars]
+        shapes["per_scale"] = [1 / each.scale for each in self.scalars]
+        shapes["per_width"] = [1 / each.width for each in self.scalars]
+        shapes["kind"], shapes["group"] = self.ways["kind"], np.arange(len(shapes))
+        return shapes
+
+    @functools.cached_property
+    def most_scalar_features(self) -> int:
+        return sum(MOST_FEATURES[KINDS[each.role]] for each in self.scalars)
+
+    def needs(self, request: Request) -> Needs:
+        extras = (name for name in (request.label, request.weight, request.offset, request.id) if name is not None)
+        return Needs((*self.names, *extras), True, self.numbered, self.label, request.groups)
+
+    def rows(self, parsed: Rows | Table, request: Request) -> Rows:
+        if isinstance(parsed, Rows):
+            return parsed
+        table = parsed
+        table.decimal_mark = request.reading.decimal_mark or table.decimal_mark
+        positions = [self._find(table, field) for field in self.fields]
+        if request.strict:
+            self._refuse_unknown(table)
+        extras = {name: _position(table, request, name) for name in ("label", "weight", "offset", "id")}
+        numeric = [name for name in ("label", "weight", "offset") if extras[name] != ABSENT]
+        count = len(self.scalars)
+        ways = np.zeros(count + len(numeric), WAY)
+        ways[:count], ways["position"][:count] = self.ways, positions[:count]
+        ways[count:] = [(LABEL if name == "label" else NUMBER, 0, extras[name], 0) for name in numeric]
+        if request.reading.dates is not None:
+            ways["order"] = ORDERS[request.reading.dates]
+        atoms, faults = read_columns(table, ways)
+
+        features = self._features(table, atoms, positions, request.groups)
+        read = {name: atoms.numbers[count + at].copy() for at, name in enumerate(numeric)}
+        given = table.given
+        rows = Rows(
+            features.starts,
+            features.hashes[: features.starts[-1]],
+            features.values[: features.starts[-1]],
+            labels=read.get("label", given.labels if given else np.full(table.count, math.nan)),
+            weights=read.get("weight", given.weights if given else np.ones(table.count)),
+            offsets=read.get("offset", given.offsets if given else np.zeros(table.count)),
+            place=table.place,
+            label_text=functools.partial(table.cell, extras["label"])
+            if "label" in read or not given
+            else given.label_text,
+            skipped=np.zeros(table.count, np.bool_),
+            groups=features.groups[: features.starts[-1]] if request.groups else None,
+            group_names=self.names,
+            ids=None if extras["id"] == ABSENT else locate(table, extras["id"]),
+            size=table.size,
+        )
+        skip = request.reading.skip_bad_rows
+        if table.broken is not None:
+            rows.reject(table.broken, str, skip=True)
+        if faults:
+            reject_faults(rows, table, ways, atoms, count, skip)
+        for name, least in ("weight", 0), ("offset", -math.inf):
+            if name in read:
+                bad = ~(read[name] >= least) & ~(np.isnan(rows.labels) & (name == "weight"))
+                cause = f"the {name} {{}} is {'negative or ' * (least == 0)}missing".format
+                rows.reject(bad, lambda row: cause(quoted(table.cell(extras[name], row))), skip=skip)  # noqa: B023
+        return rows
+
+    def _features(self, table: Table, atoms: Atoms, positions: list[int], with_groups: bool) -> Features:
+        groups = range(len(self.scalars), len(self.fields))
+        bags = [self._bag(table, self.fields[group], positions[group]) for group in groups]
+        room_after = sum((np.diff(bag.starts) for bag in bags), np.zeros(table.count, np.int64))
+        room = table.count * self.most_scalar_features + int(room_after.sum())
+        features = Features(
+            np.empty(table.count + 1, np.int64),
+            recycled(room, np.uint32),
+            recycled(room, np.float32),
+            recycled(room * with_groups, np.int32),
+        )
+        assemble_all(atoms, self.shapes, room_after, features)
+        for group, bag in zip(groups, bags, strict=True):
+            insert_bag(bag, group, room_after, features)
+        return features
+
+    def _bag(self, table: Table, field: Field, position: int) -> Features:
+        if field.role == "text":
+            return bag_of_words(locate(table, position), Grams(field.seed, self.ngrams, self.char_ngrams))
+        if position == ABSENT:
+            return bag_of_items(np.zeros(table.count + 1, np.int64), np.zeros(0, np.uint32))
+        if (items := table.items(position)) is None:
+            raise InputError(f"{table.source}: the column {quoted(field.name)} held lists in training, but not here")
+        starts, cells = items
+        atoms = Atoms.empty(1, len(cells.firsts))
+        read_all_cells(cells, np.array([(CATEGORY, field.seed, 0, 0)], WAY), table.decimal_mark, atoms)
+        return bag_of_items(starts, atoms.codes[0])
+
+    def _find(self, table: Table, field: Field) -> int:
+        position = table.positions.get(column_key(field.name), ABSENT)
+        if position == ABSENT:
+            near = nearest(field.name, (name for name in table.names if not self._knows(name)))
+            if near or not (table.open_ended and (field.optional or table.continues)):
+                hint = f"; is {quoted(near)} meant to be it?" if near else ""
+                raise InputError(f"{table.source}: the column {quoted(field.name)} is missing{hint}")
+        if position != ABSENT and field.role != "list" and table.holds_lists(position):
+            raise InputError(f"{table.source}: the column {quoted(field.name)} holds lists here, but not in training")
+        return position
+
+    @functools.cached_property
+    def _known(self) -> set[str]:
+        return {*self.names, *(column_key(name or "") for name in (self.label, self.weight, self.offset, self.id))}
+
+    def _knows(self, name: str) -> bool:
+        return column_key(name) in self._known or any(matches(name, pattern) for pattern in self.ignored)
+
+    def _refuse_unknown(self, table: Table) -> None:
+        for name in table.names:
+            if not self._knows(name):
+                raise InputError(
+                    f"{table.place(0)}: from here on there is a column {quoted(name)} that the first rows did not have; "
+                    "name it in --categorical, --numeric or --text, or leave it out with --ignore"
+                )
+
+
+def _position(table: Table, request: Request, purpose: str) -> int:
+    name = getattr(request, purpose)
+    if name is None:
+        return ABSENT
+    position = table.positions.get(column_key(name), ABSENT)
+    if position == ABSENT and name not in request.optional and not (table.open_ended and purpose in ("label", "id")):
+        raise InputError(
+            f"{table.source}: there is no {purpose} column {quoted(name)}; {suggestion(name, table.names)}"
+        )
+    return position

@@ -1,0 +1,142 @@
+"""Data that is already in memory: frames, matrices, lists of dicts and lists of strings."""
+
+import functools
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hashlearn.arrays import F64
+from hashlearn.errors import InputError
+from hashlearn.read.data import Piece
+from hashlearn.read.matrices import matrix_cuts, read_matrix
+from hashlearn.read.records import record_table
+from hashlearn.read.table import Given, Needs, Table, column_key, numbered_rows, pack
+from hashlearn.settings import Reading
+
+TEXT_COLUMN = "text"  # what a list of strings is called
+_PIECE_CELLS = 1 << 17
+_PIECE_CHARACTERS = 1 << 20
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "schema"))
+
+
+def is_texts(X: Any) -> bool:
+    return isinstance(X, Sequence) and isinstance(next((each for each in X if each is not None), None), str)
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, Sequence) and len(X) > 0 and isinstance(X[0], Mapping)
+
+
+@dataclass
+class InMemory:
+    """`X` is a frame, a CSR or two-dimensional numeric matrix, or a sequence of dicts or of strings."""
+
+    X: Any
+    reading: Reading
+    labels: F64 | None = None
+    label_text: Callable[[int], str] = str
+    weights: F64 | None = None
+    offsets: F64 | None = None
+    name: str = "X"
+    may_stall: bool = False
+    size: int | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        if is_frame(self.X) and not hasattr(self.X, "shape"):  # a stream of batches
+            import pyarrow
+
+            self.X = pyarrow.table(self.X)
+        self.size = count = len(self.X) if isinstance(self.X, Sequence) else self.X.shape[0]
+        if count == 0:
+            raise InputError("X has no rows: 0 sample(s) were given")
+        for name, values in ("y", self.labels), ("sample_weight", self.weights), ("offset", self.offsets):
+            if values is not None and values.shape != (count,):
+                raise InputError(f"X has {count:,} rows, but {name} has the inconsistent shape {values.shape}")
+        for name, values, least in ("sample_weight", self.weights, 0), ("offset", self.offsets, -1e38):
+            if values is not None and (bad := ~((values >= least) & (values <= 1e38))).any():
+                cause = "is not a finite number" + " of at least 0" * (least == 0)
+                raise InputError(f"{name}, row {bad.argmax() + 1}: {values[bad.argmax()]} {cause}")
+
+    def pieces(self, needs: Needs, threads: int) -> Iterator[Piece]:
+        X = self.X
+        if is_frame(X):
+            parsers = self._frame_pieces(needs)
+        elif isinstance(X, Sequence):
+            parsers = self._record_pieces() if is_records(X) else self._text_pieces(needs)
+        else:
+            read = functools.partial(read_matrix, X, with_groups=needs.groups, skip_bad_rows=self.reading.skip_bad_rows)
+            cuts = matrix_cuts(X)
+            return (Piece("indexed", self.name, functools.partial(read, *cut, self._given(*cut))) for cut in cuts)
+        return (Piece("table", self.name, parse) for parse in parsers)
+
+    def _given(self, first: int, last: int) -> Given:
+        labels, weights, offsets = (
+            np.full(last - first, default) if values is None else values[first:last].copy()
+            for values, default in ((self.labels, math.nan), (self.weights, 1.0), (self.offsets, 0.0))
+        )
+        return Given(labels, lambda row: self.label_text(first + row), weights, offsets)
+
+    def _details(self, first: int, last: int) -> dict[str, Any]:
+        return {
+            "source": self.name,
+            "place": numbered_rows(self.name, first),
+            "size": last - first,
+            "given": self._given(first, last),
+            "continues": first > 0,
+        }
+
+    def _frame_pieces(self, needs: Needs) -> Iterator[Callable[[], Table]]:
+        from hashlearn.read.arrow import as_table, rows_per_batch
+
+        table = _as_arrow(self.X, needs)
+        step = rows_per_batch(table.get_total_buffer_size() / len(table) + 8 * table.num_columns + 1)
+
+        def parse(first: int) -> Table:
+            (batch,) = table.slice(first, step).combine_chunks().to_batches()
+            return as_table(batch, **self._details(first, first + len(batch)))
+
+        return (functools.partial(parse, first) for first in range(0, len(table), step))
+
+    def _record_pieces(self) -> Iterator[Callable[[], Table]]:
+        def parse(first: int) -> Table:
+            records = self.X[first : first + step]
+            return record_table(records, **self._details(first, first + len(records)))
+
+        step = min(max(_PIECE_CELLS // (len(self.X[0]) + 1), 1), 4096)
+        return (functools.partial(parse, first) for first in range(0, len(self.X), step))
+
+    def _text_pieces(self, needs: Needs) -> Iterator[Callable[[], Table]]:
+        def parse(first: int, last: int) -> Table:
+            grid = pack(map(str, self.X[first:last]))
+            return Table(names=names, count=last - first, grid=grid, **self._details(first, last))
+
+        names = needs.names[:1] if needs.only else [TEXT_COLUMN]
+        sizes = np.cumsum([len(each) + 20 if isinstance(each, str) else 20 for each in self.X])
+        cuts = sorted({0, len(sizes), *np.searchsorted(sizes, np.arange(0, sizes[-1], _PIECE_CHARACTERS)).tolist()})
+        return (functools.partial(parse, *cut) for cut in itertools.pairwise(cuts))
+
+
+def _as_arrow(frame: Any, needs: Needs) -> Any:
+    import pyarrow as pa
+
+    if "pandas" not in sys.modules or not isinstance(frame, sys.modules["pandas"].DataFrame):
+        return pa.table(frame)
+
+    def convert(column: Any) -> Any:
+        try:
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError):  # mixed types: each value is read as it prints
+            return pa.array(list(map(str, column)), pa.string())
+
+    wanted = set(map(column_key, needs.names))
+    complete = needs.only and wanted <= {column_key(str(name)) for name in frame.columns}
+    columns = [(str(name), column) for name, column in frame.items() if not complete or column_key(str(name)) in wanted]
+    return pa.table([convert(column) for _, column in columns], names=[name for name, _ in columns])

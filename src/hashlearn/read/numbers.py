@@ -1,0 +1,129 @@
+"""Numbers from text, eight digits at a time."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from hashlearn.arrays import U8
+from hashlearn.native.intrinsics import load_word, multiply_add, trailing_zeros
+from hashlearn.native.jit import f64, i64, inline, outline, u64
+
+PLUS, MINUS, POINT, COMMA, ZERO, LOWER_E = b"+-.,0e"
+UNGROUPED = -1  # as the thousands separator
+LOWER_CASE = 0x20  # or-ed into an ASCII letter
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+_WHOLE_TENS = np.array([10**power for power in range(9)], np.uint64)
+_REACH = 44
+# Each power of ten as the sum of two floats, so that seventeen digits come back as the float that printed them.
+_TENS = np.array(
+    [(float(ten), float(ten - Fraction(float(ten)))) for ten in (Fraction(10) ** p for p in range(-_REACH, _REACH + 1))]
+)
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return u64(i64(byte) - ZERO) < u64(10)
+
+
+@inline
+def leading_digits(text: U8, at: int) -> tuple[int, int]:
+    """The value and the count of the digits at `at`, eight at most."""
+    word = load_word(text, at) ^ u64(0x3030303030303030)
+    count = trailing_zeros((word | (word + u64(0x7676767676767676))) & u64(0x8080808080808080)) >> 3
+    half = u64(32 - 4 * count)
+    word = word << half << half
+    word = (word * u64(10) + (word >> u64(8))) & u64(0x00FF00FF00FF00FF)
+    word = (word * u64(100) + (word >> u64(16))) & u64(0x0000FFFF0000FFFF)
+    return (word * u64(10000) + (word >> u64(32))) & u64(0xFFFFFFFF), count
+
+
+@inline
+def append_digits(text: U8, at: int, digits: int) -> tuple[int, int, int]:
+    """Append the digits at `at` to a whole number: it, how many were left out for want of room, and their end."""
+    while digits < u64(10**10):
+        more, count = leading_digits(text, at)
+        digits = digits * _WHOLE_TENS[u64(count)] + more
+        at += count
+        if count < 8:
+            return digits, 0, at
+    left_out = 0
+    while is_digit(text[at]):
+        digit = u64(i64(text[at]) - ZERO)
+        if left_out == 0 and digits <= (~u64(0) - digit) // u64(10):
+            digits = digits * u64(10) + digit
+        else:
+            left_out += 1
+        at += 1
+    return digits, left_out, at
+
+
+@inline
+def times_ten_to(digits: int, power: int) -> float:
+    high = f64(digits & ~u64(0x7FF))
+    low = f64(digits & u64(0x7FF))
+    rounded = high + low
+    if abs(power) > _REACH:
+        return f64(rounded * 10.0 ** f64(power)) if digits else 0.0
+    ten, rest_of_ten = _TENS[u64(power + _REACH), 0], _TENS[u64(power + _REACH), 1]
+    return multiply_add(rounded, ten, rounded * rest_of_ten + (low - (rounded - high)) * ten)
+
+
+@outline
+def parse_number(text: U8, start: int, point: int, thousands: int) -> tuple[float, int]:
+    """The longest decimal number at `start`, and its end. With no number there, the end is `start`."""
+    negative = text[start] == MINUS
+    first = start + (negative or text[start] == PLUS)
+    digits, power, at = append_digits(text, first, u64(0))
+    seen = at - first
+    if text[at] == thousands and 0 < seen <= 3 and text[first] != ZERO:
+        while text[at] == thousands and leading_digits(text, at + 1)[1] == 3:
+            digits, left_out, at = append_digits(text, at + 1, digits)
+            power += left_out
+    if text[at] == point:
+        digits, left_out, end = append_digits(text, at + 1, digits)
+        power -= end - (at + 1) - left_out
+        seen += end - (at + 1)
+        at = end
+    if seen == 0:
+        return 0.0, start
+    if text[at] | LOWER_CASE == LOWER_E:
+        first = at + 1 + (text[at + 1] == MINUS or text[at + 1] == PLUS)
+        exponent, _, end = append_digits(text, first, u64(0))
+        if end > first:
+            size = i64(min(exponent, u64(1 << 40)))
+            power += -size if text[at + 1] == MINUS else size
+            at = end
+    value = times_ten_to(digits, power)
+    return (-value if negative else value), at
+
+
+@inline
+def whole_token_number(text: U8, start: int, end: int) -> float:
+    """The number that `text[start:end]` spells, or NaN. Short whole numbers, the usual case, take no call."""
+    digits, count = leading_digits(text, start)
+    if count == end - start and count > 0:
+        return f64(i64(digits))
+    value, stop = parse_number(text, start, i64(POINT), i64(UNGROUPED))
+    return value if stop == end and stop > start else np.nan
+
+
+@inline
+def folded_word(text: U8, start: int, end: int) -> int:
+    """A token of at most eight bytes with its letters in lower case, to compare with `packed` words. Otherwise 0."""
+    unused = u64(64 - 8 * min(max(end - start, 1), 8))
+    word = (load_word(text, start) | u64(0x2020202020202020)) << unused >> unused
+    return i64(word) if 0 < end - start <= 8 else 0
+
+
+def packed(word: str) -> int:
+    return int.from_bytes(bytes(byte | LOWER_CASE for byte in word.encode()), "little")
+
+
+_INF, _INFINITY = packed("inf"), packed("infinity")
+
+
+@inline
+def spells_infinity(text: U8, start: int, end: int) -> bool:
+    word = folded_word(text, start + (text[start] == MINUS or text[start] == PLUS), end)
+    return (word == _INF) | (word == _INFINITY)

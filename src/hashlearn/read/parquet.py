@@ -1,0 +1,55 @@
+"""Parquet files, streamed in batches."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from hashlearn.errors import InputError
+from hashlearn.read.arrow import as_table, rows_per_batch
+from hashlearn.read.files import File
+from hashlearn.read.table import Needs, Table, column_key, numbered_rows
+
+_SMALL_DICTIONARY = 100_000  # bytes; Arrow copies the dictionary into each batch, so a large one is slower than none
+
+
+def parquet_pieces(file: File, needs: Needs, threads: int) -> Iterator[Callable[[], Table]]:
+    if file.size is None:
+        raise InputError(f"{file.name}: Parquet cannot be read from a pipe, because its index is at the end")
+    try:
+        metadata = parquet.read_metadata(file.path)
+        names = metadata.schema.to_arrow_schema().names
+        wanted = set(map(column_key, needs.names))
+        # Where a name is absent, read everything, so that the message can suggest the nearest.
+        complete = needs.only and wanted <= set(map(column_key, names))
+        columns = [name for name in names if not complete or column_key(name) in wanted]
+        reader = parquet.ParquetFile(
+            file.path, metadata=metadata, pre_buffer=False, buffer_size=1 << 18, read_dictionary=_repetitive(metadata)
+        )
+        total = max(metadata.num_rows, 1)
+        size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+        first = 0
+        for batch in reader.iter_batches(
+            rows_per_batch(size / total + 8 * len(columns) + 1), columns=columns, use_threads=threads > 2
+        ):
+            share = file.size * (first + len(batch)) // total - file.size * first // total
+            yield functools.partial(as_table, batch, file.name, numbered_rows(file.name, first), size=share)
+            first += len(batch)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file.name}: the Parquet file cannot be read ({str(error).splitlines()[0]})") from None
+
+
+def _repetitive(metadata: Any) -> list[str]:
+    if metadata.num_row_groups == 0:
+        return []
+    columns = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return [
+        each.path_in_schema
+        for each in columns
+        if each.physical_type == "BYTE_ARRAY"
+        and "." not in each.path_in_schema
+        and each.has_dictionary_page
+        and each.data_page_offset - each.dictionary_page_offset < _SMALL_DICTIONARY
+    ]

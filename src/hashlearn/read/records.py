@@ -1,0 +1,79 @@
+"""Python dicts as a Table. Each value is read as it prints, so 5, 5.0 and "5" agree, and None is missing."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hashlearn.arrays import I64
+from hashlearn.errors import InputError
+from hashlearn.read.table import Cells, Table, column_key, pack
+
+MAX_CELLS = 1 << 26
+LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+
+@dataclass(kw_only=True)
+class RecordTable(Table):
+    lists: dict[int, list[Any]]  # by position, the columns that hold a list anywhere
+
+    def holds_lists(self, position: int) -> bool:
+        return position in self.lists
+
+    def items(self, position: int) -> tuple[I64, Cells] | None:
+        values = self.lists.get(position) or [self.cell(position, row) for row in range(self.count)]
+        bags = [_bag(value) for value in values]
+        starts = np.cumsum([0, *map(len, bags)])
+        return starts, pack(map(str, itertools.chain.from_iterable(bags)))
+
+
+def _bag(value: Any) -> Sequence[Any]:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, LISTS) else [] if str(value) in ("", "None", "nan") else [value]
+
+
+def _flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def record_table(records: Sequence[Any], source: str, place: Callable[[int], str], **details: Any) -> Table:
+    for row, record in enumerate(records):
+        if type(record) is not dict and not isinstance(record, Mapping):
+            raise InputError(f"{place(row)}: a {type(record).__name__} stands among the dicts")
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    if len(keys) * len(records) > MAX_CELLS:
+        raise InputError(
+            f"{place(0)}: these rows have {len(keys):,} different keys, and each key is a column; "
+            "put names that vary from row to row into one list"
+        )
+    if len({column_key(str(key)) for key in keys}) < len(keys):  # the same key in another letter case
+        merged = [{column_key(str(key)): value for key, value in record.items()} for record in records]
+        if list(map(len, merged)) == list(map(len, records)):
+            return record_table(merged, source, place, **details)
+    values = [value for record in records for value in map(record.get, keys)]
+    kinds = set(map(type, values))
+    if any(issubclass(kind, Mapping) for kind in kinds):
+        return record_table([_flattened(record) for record in records], source, place, **details)
+    lists = {}
+    if any(issubclass(kind, LISTS) for kind in kinds):
+        columns = {position: values[position :: len(keys)] for position in range(len(keys))}
+        lists = {at: column for at, column in columns.items() if any(isinstance(each, LISTS) for each in column)}
+        values = [None if isinstance(value, LISTS) else value for value in values]
+    if bytes in kinds:
+        values = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
+    return RecordTable(
+        names=list(map(str, keys)),
+        count=len(records),
+        source=source,
+        place=place,
+        grid=pack(map(str, values), len(keys)) if keys else pack([""] * len(records)),
+        lists=lists,
+        open_ended=True,
+        **details,
+    )

@@ -1,0 +1,104 @@
+"""What the VW and libsvm readers share: both walk a list of separator positions and fill the same arrays."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, I64, U8, U32, recycled
+from hashlearn.errors import quoted
+from hashlearn.native.intrinsics import bytes_equal, bytes_up_to
+from hashlearn.native.jit import inline, kernel
+from hashlearn.read.chunks import NEWLINE, RETURN, SPACE, TAB, Chunk, append_positions, first_bits
+from hashlearn.read.rows import Rows
+
+COLON = ord(":")
+FINE = 0
+CONTROL_CAUSE = (
+    "a control character stands in {}; save the file as UTF-8 text, with lines that end in LF or CRLF, not CR alone"
+)
+
+
+class Parsed(NamedTuple):
+    """Room for everything that a chunk could hold."""
+
+    starts: I64
+    hashes: U32
+    values: F32
+    labels: F64
+    weights: F64
+    offsets: F64
+    faults: U8  # FINE, or an index into the reader's list of causes
+    positions: I64  # where each row begins in the text, or where its fault is
+
+
+@kernel
+def _find_separators(text: U8, length: int, third: int, positions: U32) -> int:
+    count = 0
+    for at in range(0, length, 64):
+        mask = bytes_up_to(text, at, SPACE) | bytes_equal(text, at, COLON) | bytes_equal(text, at, third)
+        count = append_positions(mask & first_bits(length - at), at, positions, count)
+    return count
+
+
+def separators_and_room(chunk: Chunk, third: int) -> tuple[U32, Parsed]:
+    """The position of each space, control byte, colon and `third` byte; each ends one feature at most."""
+    separators = recycled(chunk.length + 12, np.uint32)
+    count = _find_separators(chunk.text, chunk.length, third, separators)
+    lines = chunk.lines
+    room = Parsed(
+        np.zeros(lines + 1, np.int64),
+        recycled(count, np.uint32),
+        recycled(count, np.float32),
+        np.full(lines, np.nan),
+        np.ones(lines),
+        np.zeros(lines),
+        np.zeros(lines, np.uint8),
+        np.empty(lines, np.int64),
+    )
+    return separators[:count], room
+
+
+@inline
+def is_blank(byte: int) -> bool:
+    return (byte == SPACE) | (byte == TAB)
+
+
+@inline
+def ends_line(text: U8, at: int) -> bool:
+    while text[at] == RETURN:
+        at += 1
+    return bool(text[at] == NEWLINE)
+
+
+@inline
+def next_line(text: U8, separators: U32, index: int) -> int:
+    """The index of the first separator after the end of this line."""
+    while text[separators[index]] != NEWLINE:
+        index += 1
+    return index + 1
+
+
+def finish_rows(chunk: Chunk, parsed: Parsed, count: int, causes: Sequence[str], skip_bad_rows: bool) -> Rows:
+    features = parsed.starts[count]
+
+    def token(row: int) -> str:
+        at = parsed.positions[row]
+        return re.split("[ \t\n]", chunk.decoded(at, min(at + 200, chunk.length)).lstrip(" \t"))[0].rstrip("\r")
+
+    rows = Rows(
+        starts=parsed.starts[: count + 1],
+        hashes=parsed.hashes[:features],
+        values=parsed.values[:features],
+        labels=parsed.labels[:count],
+        weights=parsed.weights[:count],
+        offsets=parsed.offsets[:count],
+        place=lambda row: chunk.place(parsed.positions[row]),
+        label_text=lambda row: re.split("[|#]", token(row))[0],
+        skipped=np.zeros(count, np.bool_),
+        size=chunk.size,
+    )
+    faults = parsed.faults[:count]
+    rows.reject(faults != FINE, lambda row: causes[faults[row]].format(quoted(token(row))), skip=skip_bad_rows)
+    return rows

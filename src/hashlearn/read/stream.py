@@ -1,0 +1,79 @@
+"""Data as Rows, in order; and a look at its first rows that does not use them up."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from hashlearn.arrays import Mask
+from hashlearn.errors import InputError
+from hashlearn.parallel import ordered_map
+from hashlearn.read.data import Data, Piece
+from hashlearn.read.encoder import INPUT_NAMES, Encoder, Request
+from hashlearn.read.rows import Rows
+from hashlearn.read.table import Needs, Table
+
+Result = TypeVar("Result")
+
+SAMPLE_ROWS = 65_536
+SAMPLE_CELLS = 1 << 23  # very wide rows make a shorter sample
+_SAMPLE_BYTES = 1 << 29
+
+
+def counted(parsed: Rows | Table) -> Mask:
+    """The rows that count towards the sample."""
+    if isinstance(parsed, Rows):
+        return parsed.usable
+    return np.ones(parsed.count, np.bool_) if parsed.broken is None else ~parsed.broken
+
+
+class Stream:
+    """One reading of some data."""
+
+    def __init__(self, data: Data, needs: Needs, threads: int) -> None:
+        self.data, self.threads = data, threads
+        self._pieces = data.pieces(needs, threads)
+        self._head: deque[Piece] = deque()
+        self.is_all_in_head = False
+
+    def head(self, rows: int = SAMPLE_ROWS) -> tuple[str, list[Rows | Table]]:
+        """The kind of data, and enough of its first pieces to hold a sample."""
+        found = cells = size = 0
+        while found < rows and cells < SAMPLE_CELLS and size < _SAMPLE_BYTES:
+            if (piece := next(self._pieces, None)) is None:
+                self.is_all_in_head = True
+                break
+            _check_kind(piece, self._head[0].kind if self._head else piece.kind)
+            parsed = piece.parse()
+            self._head.append(piece._replace(parse=lambda parsed=parsed: parsed))  # type: ignore[misc]
+            found += (more := int(counted(parsed).sum()))
+            cells += len(parsed.hashes) + len(parsed) if isinstance(parsed, Rows) else more * len(parsed.names)
+            size += parsed.size
+        if not self._head:
+            raise InputError(f"{self.data.name}: there are no rows; the file is empty")
+        return self._head[0].kind, [piece.parse() for piece in self._head]
+
+    def map(self, encoder: Encoder, request: Request, work: Callable[[Rows], Result]) -> Generator[Result, None, None]:
+        """Parse, encode and `work` on all threads, from the very first row."""
+
+        def run(piece: Piece) -> Result:
+            _check_kind(piece, encoder.kind)
+            return work(encoder.rows(piece.parse(), request))
+
+        pieces = itertools.chain(self._drain_head(), self._pieces)
+        threads = 1 if self.is_all_in_head and len(self._head) == 1 else self.threads
+        return ordered_map(run, pieces, threads, may_stall=self.data.may_stall)
+
+    def _drain_head(self) -> Iterator[Piece]:
+        while self._head:
+            yield self._head.popleft()
+
+
+def _check_kind(piece: Piece, expected: str) -> None:
+    if piece.kind != expected:
+        raise InputError(
+            f"{piece.source} is {INPUT_NAMES[piece.kind]}, but the model takes {INPUT_NAMES[expected]}; "
+            "their features would not match"
+        )

@@ -1,0 +1,215 @@
+"""Free text as a bag of lower-cased words, with punctuation as words of its own, scaled to unit length."""
+
+import functools
+import math
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import I32, I64, U8, U32, recycled
+from hashlearn.hashing import hash_bytes, hash_integer
+from hashlearn.native.intrinsics import PADDING, bytes_up_to
+from hashlearn.native.jit import f32, i64, inline, kernel, outline, u32, u64
+from hashlearn.read.cells import is_missing
+from hashlearn.read.chunks import SPACE, append_positions, first_bits
+from hashlearn.read.numbers import LOWER_CASE
+from hashlearn.read.rows import Strings
+from hashlearn.read.scalars import Features
+
+_TABLE_SIZE = 0x20000  # beyond lie only rare ideographs and private characters, each a word of its own
+_ALONE = 1 << 24  # marks a character that is a word by itself
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and ideographs.
+_UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xA000), (0xF900, 0xFB00), (0xFF66, 0xFFA0))
+_SHORTEST_CHARACTER_GRAM = 3
+_LOG_COUNTS = (1 + np.log(np.arange(1, 257))).astype(np.float32)
+_NO_TABLE = np.zeros(0, np.uint32)
+
+
+class Grams(NamedTuple):
+    seed: int
+    words: int  # the longest word n-gram
+    characters: int  # the longest character n-gram, or 0
+
+
+class _Work(NamedTuple):
+    folded: U8
+    starts: U32
+    ends: U32
+    tokens: U32
+    seen: I32  # open addressing: where in the output each hash stands
+
+
+@functools.cache
+def _character_table() -> U32:
+    """For each code point its lower case, marked if it stands alone; or a space."""
+    characters = "".join(map(chr, range(_TABLE_SIZE))).replace("İ", "I").replace("Σ", "σ").replace("ς", "σ")
+    table = np.frombuffer(characters.lower().encode("utf-32-le", "surrogatepass"), np.uint32).copy()
+    classes = np.array([*map(unicodedata.category, characters)], "U1")
+    table[~np.isin(classes, ("L", "M", "N"))] |= _ALONE
+    for first, end in _UNSPACED:
+        table[first:end] |= _ALONE
+    table[classes == "Z"] = SPACE
+    table[[0x85, 0x200B, 0xFE0F, 0xFEFF]] = SPACE
+    return table
+
+
+def bag_of_words(strings: Strings, grams: Grams) -> Features:
+    lengths = strings.ends - strings.starts
+    longest, per_byte = int(lengths.max(initial=0)) + 2, grams.words + 3 * grams.characters
+    work = _Work(
+        recycled(2 * longest + 2 * PADDING, np.uint8),
+        *(recycled(longest + PADDING, np.uint32) for _ in range(2)),
+        recycled(longest * per_byte, np.uint32),
+        recycled(4 * longest * per_byte, np.int32),
+    )
+    room = (int(lengths.sum()) + len(lengths)) * per_byte
+    bag = Features(
+        np.zeros(len(lengths) + 1, np.int64), recycled(room, np.uint32), recycled(room, np.float32), _NO_GROUPS
+    )
+    if not _tokenise(strings, grams, _NO_TABLE, work, bag):
+        _tokenise(strings, grams, _character_table(), work, bag)
+    return bag
+
+
+_NO_GROUPS = np.zeros(0, np.int32)
+
+
+@kernel
+def _tokenise(strings: Strings, grams: Grams, characters: U32, work: _Work, out: Features) -> bool:
+    """Returns False on meeting text outside ASCII without the table of `characters`, which takes a while to make."""
+    for row in range(len(strings.starts)):
+        start, end = strings.starts[row], strings.ends[row]
+        length = 0 if is_missing(strings.text, start, end) else end - start
+        if not _fold_ascii(strings.text[start : start + length], work.folded[1:]):
+            if len(characters) == 0:
+                return False
+            length = _fold_unicode(strings.text, start, end, characters, work.folded[1:])
+        work.folded[0] = work.folded[length + 1] = SPACE
+        words = _find_words(work.folded, length + 2, work.starts, work.ends)
+        tokens = _hash_tokens(words, grams, work)
+        out.starts[row + 1] = _count_tokens(work.tokens[:tokens], work.seen, out, out.starts[row])
+    return True
+
+
+@inline
+def _fold_ascii(text: U8, folded: U8) -> bool:
+    highest = np.uint8(0)
+    for at in range(len(text)):
+        byte = text[at]
+        folded[at] = byte | LOWER_CASE if np.uint8(byte - 65) < 26 else byte
+        highest = np.uint8(highest | byte)
+    return bool(highest < 128)
+
+
+@outline
+def _fold_unicode(text: U8, at: int, end: int, characters: U32, folded: U8) -> int:
+    """Lower the case, and put spaces round what stands alone. Every byte above 127 is then part of a word."""
+    length = 0
+    while at < end:
+        lead = i64(text[at])
+        size = min(1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4, end - at)
+        point = lead if size == 1 else lead & (0x7F >> size)
+        for step in range(1, size):
+            point = point << 6 | (i64(text[at + step]) & 0x3F)
+        at += size
+        entry = i64(characters[point]) if point < _TABLE_SIZE else point | _ALONE
+        point, alone = entry & (_ALONE - 1), entry >= _ALONE and size > 1
+        if lead >= 0x80 and size == 1:  # not UTF-8
+            point = SPACE
+        folded[length] = SPACE
+        length += alone
+        size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
+        folded[length] = point if size == 1 else (0xF00 >> size) & 0xFF | point >> 6 * (size - 1)
+        for step in range(1, size):
+            folded[length + step] = 0x80 | (point >> 6 * (size - 1 - step)) & 0x3F
+        folded[length + size] = SPACE
+        length += size + alone
+    return length
+
+
+@inline
+def _between(text: U8, at: int, low: int, high: int) -> int:
+    return bytes_up_to(text, at, high) & ~bytes_up_to(text, at, low - 1)
+
+
+@inline
+def _find_words(text: U8, length: int, starts: U32, ends: U32) -> int:
+    started = ended = 0
+    last_letter = last_mark = u64(0)
+    for at in range(0, length, 64):
+        inside = first_bits(length - at)
+        letters = (_between(text, at, 97, 122) | _between(text, at, 48, 57) | _between(text, at, 128, 255)) & inside
+        marks = _between(text, at, SPACE + 1, 126) & ~letters & inside
+        after_letter, after_mark = letters << u64(1) | last_letter, marks << u64(1) | last_mark
+        started = append_positions(letters & ~after_letter | marks, at, starts, started)
+        ended = append_positions(after_letter & ~letters | after_mark, at, ends, ended)
+        last_letter, last_mark = letters >> u64(63), marks >> u64(63)
+    return started
+
+
+@inline
+def _hash_tokens(words: int, grams: Grams, work: _Work) -> int:
+    tokens = work.tokens
+    for word in range(words):
+        tokens[word] = hash_bytes(work.folded, i64(work.starts[word]), i64(work.ends[word]), grams.seed)
+    count, shorter = words, 0
+    for size in range(2, grams.words + 1):  # an n-gram is its last word, seeded by the n-gram before it
+        for word in range(words - size + 1):
+            tokens[count + word] = hash_integer(tokens[word + size - 1], tokens[shorter + word])
+        count, shorter = count + max(words - size + 1, 0), count
+    if grams.characters:
+        for word in range(words):
+            count = _character_grams(work.folded, i64(work.starts[word]), i64(work.ends[word]), grams, tokens, count)
+    if count == 0:
+        tokens[0], count = grams.seed, 1  # no text is a value of its own
+    return count
+
+
+@outline
+def _character_grams(text: U8, start: int, end: int, grams: Grams, tokens: U32, count: int) -> int:
+    """The runs of characters in a word with a space on each side."""
+    before, after = text[start - 1], text[end]
+    text[start - 1] = text[end] = SPACE
+    for first in range(start - 1, end):
+        size, at = 0, first
+        while text[first] & 0xC0 != 0x80 and size < grams.characters and at <= end:
+            at += 1
+            while at <= end and text[at] & 0xC0 == 0x80:
+                at += 1
+            size += 1
+            if size >= min(_SHORTEST_CHARACTER_GRAM, grams.characters):
+                tokens[count] = hash_bytes(text, first, at, u32(grams.seed + 1))
+                count += 1
+    text[start - 1], text[end] = before, after
+    return count
+
+
+@inline
+def _count_tokens(tokens: U32, seen: I32, out: Features, first: int) -> int:
+    """Append each distinct token with the value 1 + ln(count), scaled so that the squares add up to 1."""
+    size = 4
+    while size < 2 * len(tokens):
+        size *= 2
+    for at in range(size):
+        seen[at] = -1
+    hashes, values, distinct = out.hashes[first:], out.values[first:], 0
+    for token in tokens:
+        probe = u64(token) & u64(size - 1)
+        while (seen[probe] >= 0) & (hashes[u64(max(seen[probe], 0))] != token):
+            probe = (probe + u64(1)) & u64(size - 1)
+        new = seen[probe] < 0  # a coin toss, so nothing below branches on it
+        at = u64(distinct if new else seen[probe])
+        seen[probe], hashes[at], values[at] = at, token, (f32(0) if new else values[at]) + f32(1)
+        distinct += new
+    squares = 0.0
+    for at in range(distinct):
+        values[at] = _LOG_COUNTS[u64(values[at]) - u64(1)] if values[at] <= 256 else 1 + math.log(values[at])
+        squares += values[at] ** 2
+    for at in range(distinct):
+        values[at] *= f32(1 / math.sqrt(squares))
+    return first + distinct
+
+
+def bag_of_items(starts: I64, codes: U32) -> Features:
+    return Features(starts, codes, np.ones(len(codes), np.float32), _NO_GROUPS)
