@@ -3,6 +3,7 @@
 import mmap
 import weakref
 from collections import defaultdict, deque
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +21,7 @@ Mask = NDArray[np.bool_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 _RECYCLED_BYTES = range(1 << 17, 1 << 25)
-_spare: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=8))
+_spare: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=6))
 
 
 def recycled(count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
@@ -40,6 +41,19 @@ def recycled(count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     array = np.frombuffer(memory, dtype, count)
     weakref.finalize(array, _spare[size].append, memory).atexit = False
     return array
+
+
+def mapped_zeros(count: int, dtype: type[Scalar], *, huge_pages: bool = True) -> NDArray[Scalar]:
+    """Like `np.zeros`, but the memory goes back to the system when the array goes.
+
+    Without huge pages, random access to a large array spends its time on address translation. With them, touching a
+    few items makes all of it resident.
+    """
+    memory = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
+    if huge_pages and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # the kernel may be built without them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype, count)
 
 
 def release_spare_memory() -> None:

@@ -7,22 +7,17 @@ import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import click
 
 from hashlearn.atomic import replacing
 from hashlearn.cli.display import showing_progress
+from hashlearn.cli.options import Given, reading_from, settings_from
 from hashlearn.cli.summary import describe, show
 from hashlearn.errors import InputError
 from hashlearn.model.model import Model, load
 from hashlearn.read.data import Files
-from hashlearn.settings import MAX_THREADS, Reading, Settings, check_number
-
-
-class TrainingFiles(NamedTuple):
-    output: Path | None
-    test: list[str] | None = None
-    resume: Path | None = None
-    save_every: int | None = None
 
 
 def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
@@ -38,22 +33,20 @@ def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
             raise InputError(f"{output}: this is one of the inputs, and would be overwritten")
 
 
-def train(
-    paths: list[str], settings: Settings, reading: Reading, files: TrainingFiles, json: bool, quiet: bool
-) -> None:
+def train(given: Given) -> None:
     from hashlearn.jobs import scoring, training
     from hashlearn.jobs.online import Saving
 
-    began, output = time.perf_counter(), files.output
-    data, test = Files(paths, reading), Files(files.test, reading) if files.test else None
-    check_number("save_every", files.save_every, 1, 2**62, whole=True)
+    began, output = time.perf_counter(), given["output"]
+    settings, reading = settings_from(given), reading_from(given)
+    data, test = Files(given["data"], reading), Files(given["test"], reading) if given["test"] else None
     if output is not None:
         _check_output(output, (file.path for file in data.files + (test.files if test else [])))
-    elif files.save_every:
+    elif given["save_every"]:
         raise InputError("--save-every needs -o MODEL")
-    saving = Saving(files.save_every, lambda model: model.save(output)) if output and files.save_every else None
-    with showing_progress(quiet) as progress:
-        resume = load(files.resume) if files.resume else None
+    saving = Saving(given["save_every"], lambda model: model.save(output)) if given["save_every"] else None
+    with showing_progress(given["quiet"]) as progress:
+        resume = load(given["resume"]) if given["resume"] else None
         try:
             model, report = training.train(data, settings, resume=resume, saving=saving, progress=progress)
         except training.Interrupted as stopped:
@@ -62,18 +55,17 @@ def train(
         if output is not None:
             model.save(output)
         if test is not None:
-            measured = scoring.evaluate(model, test, settings.threads, progress)
-            report = _with_test(report, measured)
+            report = _with_test(report, scoring.evaluate(model, test, settings.threads, progress))
     report |= describe(model) | {"model": output and str(output), "seconds": round(time.perf_counter() - began, 2)}
-    show(report, json, quiet and test is None)
+    show(report, given["json"], given["quiet"] and test is None)
 
 
 def _with_test(report: dict[str, Any], measured: dict[str, Any]) -> dict[str, Any]:
     """The plain names of metrics go to the test data."""
+    source = report.pop("measured_on", "")
     is_metric = {name: isinstance(value, float) for name, value in measured.items()}
-    trained = {("progressive_" if is_metric.get(name) else "") + name: value for name, value in report.items()}
+    trained = {(f"{source}_" if is_metric.get(name) else "") + name: value for name, value in report.items()}
     tested = {("" if is_metric[name] else "test_") + name: value for name, value in measured.items()}
-    trained.pop("measured_on", None)
     return trained | {"measured_on": "test"} | tested
 
 
@@ -84,68 +76,55 @@ def _save_partial(model: Model, output: Path | None) -> None:
         print(f"\nInterrupted after {model.rows:,} rows. The model so far is in {partial}", file=sys.stderr)
 
 
-def predict(
-    model_path: Path,
-    paths: list[str],
-    reading: Reading,
-    output: Path | None,
-    id: str | None,
-    margin: bool,
-    threads: int | None,
-    json: bool,
-    quiet: bool,
-) -> None:
+def predict(given: Given) -> None:
     from hashlearn.jobs.predicting import write_predictions
 
-    check_number("threads", threads, 1, MAX_THREADS, whole=True)
-    output = None if output == Path("-") else output
-    data, model = Files(paths, reading), load(model_path)
+    output = None if given["output"] == Path("-") else given["output"]
+    data, model = Files(given["data"], reading_from(given)), load(given["model"])
     if output is not None:
-        _check_output(output, [model_path, *(file.path for file in data.files)])
+        _check_output(output, [given["model"], *(file.path for file in data.files)])
         if output.suffix.lower() in (".gz", ".zst", ".bz2", ".xz", ".tsv", ".jsonl"):
             raise InputError(f"{output}: predictions are written as .csv or .parquet")
-    elif json:
+    elif given["json"]:
         raise InputError("--json needs -o OUT, because the predictions would take standard output")
     elif hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`, as other tools do
-    parquet = output is not None and output.suffix.lower() in (".parquet", ".pq")
     with (
-        showing_progress(quiet or (output is None and sys.stdout.isatty())) as progress,
+        showing_progress(given["quiet"] or (output is None and sys.stdout.isatty())) as progress,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as out,
     ):
         report = write_predictions(
-            model, data, out, parquet=parquet, id=id, with_margin=margin, threads=threads, progress=progress
+            model,
+            data,
+            out,
+            parquet=output is not None and output.suffix.lower() in (".parquet", ".pq"),
+            id=given["id"],
+            with_margin=given["margin"],
+            threads=given["threads"],
+            progress=progress,
         )
-    show(report, json, quiet, file=sys.stdout if json else sys.stderr)
+    show(report, given["json"], given["quiet"], file=sys.stdout if given["json"] else sys.stderr)
 
 
-def evaluate(
-    model_path: Path,
-    paths: list[str],
-    reading: Reading,
-    label: str | None,
-    weight: str | None,
-    threads: int | None,
-    json: bool,
-    quiet: bool,
-) -> None:
+def evaluate(given: Given) -> None:
     from hashlearn.jobs import scoring
 
-    check_number("threads", threads, 1, MAX_THREADS, whole=True)
-    data, model = Files(paths, reading), load(model_path)
-    if (label or weight) and model.plan.encoder.kind != "table":
-        raise InputError(f"--{'label' if label else 'weight'} is for tables, and this model did not learn from one")
-    with showing_progress(quiet) as progress:
-        report = scoring.evaluate(model, data, threads, progress, label, weight)
-    show(report, json, quiet=False)
+    data, model = Files(given["data"], reading_from(given)), load(given["model"])
+    for name in "label", "weight":
+        if given[name] and model.plan.encoder.kind != "table":
+            raise InputError(f"--{name} is for tables, and this model did not learn from one")
+    with showing_progress(given["quiet"]) as progress:
+        report = scoring.evaluate(model, data, given["threads"], progress, given["label"], given["weight"])
+    show(report, given["json"], quiet=False)
 
 
-def demo(rows: int, json: bool, quiet: bool) -> None:
+def demo(given: Given) -> None:
     import tempfile
 
     from hashlearn.synthetic import as_vw_text, clicks
 
-    if not quiet:
+    rows = given.pop("rows") or 300_000
+    if not given["quiet"]:
         print(f"Making a synthetic click log of {rows:,} rows, and more to test on.", file=sys.stderr)
         print("Then: hashlearn train clicks.vw --test test.vw", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
@@ -153,4 +132,5 @@ def demo(rows: int, json: bool, quiet: bool) -> None:
         for path, count, seed in (training, rows, 1), (test, rows // 5, 2):
             with path.open("wb") as file:
                 file.writelines(map(as_vw_text, clicks(count, seed)))
-        train([str(training)], Settings(), Reading(), TrainingFiles(None, [str(test)]), json, quiet)
+        command = click.get_current_context().find_root().command.commands["train"]  # type: ignore[attr-defined]
+        train(command.make_context("train", [str(training), "--test", str(test)]).params | given)

@@ -6,18 +6,22 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+import click
+
+from hashlearn.cli.commands import app
 from hashlearn.errors import InputError
 
-MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+MISTAKE, INTERRUPTED = 2, 130
 
 
 def run(arguments: list[str]) -> int:
-    from hashlearn.cli.commands import app
-
     try:
-        app(arguments, prog_name="hashlearn")
-    except SystemExit as stop:
-        return int(stop.code or 0)
+        app(arguments, prog_name="hashlearn", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return MISTAKE
+    except click.Abort:
+        return INTERRUPTED
     except InputError as error:
         return _complain(str(error))
     except MemoryError:
@@ -36,10 +40,7 @@ def main() -> NoReturn:
     # Imports make a few hundred thousand objects that live to the end, and sweeping them is a tenth of a short run.
     gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ours need
-    try:
-        status = run(sys.argv[1:])
-    except KeyboardInterrupt:
-        status = INTERRUPTED
+    status = run(sys.argv[1:])
     for stream in sys.stdout, sys.stderr:
         with suppress(OSError):
             stream.flush()

@@ -89,19 +89,17 @@ def amounts(y: Any) -> Labels:
 
 def classes(y: Any) -> Labels:
     y = column_or_1d(y, warn=True)
-    if y.dtype.kind in "fiub":
-        _refuse_gaps(~np.isfinite(y))
-        distinct = np.unique(y)
-        which = np.searchsorted(distinct, y)
+    if y.dtype.kind in "fiub" and len(y) and np.abs(codes := y.astype(np.float64)).max() < 2**53:
+        ends = np.unique([y.min(), y.max()])
+        distinct = ends if ((y == ends[0]) | (y == ends[-1])).all() else np.unique(y)
     else:
         numbers: dict[Any, int] = {}  # hashing is far quicker than sorting Python objects
         which = np.array([numbers.setdefault(label, len(numbers)) for label in y.tolist()], np.int64)
-        _refuse_gaps(
-            np.array([str(each) in ("None", "nan", "<NA>") and not isinstance(each, str) for each in numbers])[which]
-        )
-        distinct = np.array(list(numbers), y.dtype)
+        gaps = [not isinstance(each, str) and str(each) in ("None", "nan", "<NA>", "inf", "-inf") for each in numbers]
+        _refuse_gaps(np.array(gaps, np.bool_)[which])
+        codes, distinct = (which + 1.0) * WORD_CODES, np.sort(np.array(list(numbers), y.dtype))
     check_classification_targets(np.repeat(distinct, 3))  # repeated, or it would warn that all are different
-    return Labels((which + 1.0) * WORD_CODES, lambda row: spelled(distinct[which[row]]), np.sort(distinct))
+    return Labels(codes, lambda row: spelled(y[row]), distinct)
 
 
 def _refuse_gaps(missing: Any) -> None:

@@ -13,6 +13,7 @@ from hashlearn.features.block import Block
 from hashlearn.features.crosses import UNCROSSED, Cross, Terms, resolve
 from hashlearn.hashing import mix
 from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
+from hashlearn.native.lanes import WIDTH, copy_adding, load, spread, store
 from hashlearn.read.numbers import LARGEST_FLOAT32
 from hashlearn.read.rows import MAX_FEATURES_PER_ROW, Rows
 
@@ -33,6 +34,7 @@ class Workspace(NamedTuple):
     values: F32
     cursor: I64  # which feature of each member of a term is being crossed
     crossed_keys: U64
+    crossed_values: F32
 
 
 class Part(NamedTuple):
@@ -101,12 +103,14 @@ class Expander:
 
 
 def workspace(terms: Terms, longest_row: int) -> Workspace:
+    room = longest_row + WIDTH
     return Workspace(
         np.zeros(terms.ranks.max() + 3, np.int64),
-        recycled(longest_row, np.uint64),
-        recycled(longest_row, np.float32),
+        recycled(room, np.uint64),
+        np.zeros(room, np.float32),
         np.zeros(terms.members.shape[1], np.int64),
-        recycled(longest_row, np.uint64),
+        recycled(room, np.uint64),
+        recycled(room, np.float32),
     )
 
 
@@ -179,7 +183,7 @@ def _sort_by_group(hashes: U32, values: F32, groups: I32, terms: Terms, space: W
 
 
 @inline
-def _cross_term(members: I32, range_end: int, space: Workspace, out_values: F32, count: int) -> int:
+def _cross_term(members: I32, range_end: int, space: Workspace, count: int) -> int:
     """Append each combination of one feature from each member. Positions never fall, so each comes once.
 
     A cross's key is the sum of its features' keys, which makes a×b the same feature as b×a.
@@ -199,10 +203,11 @@ def _cross_term(members: I32, range_end: int, space: Workspace, out_values: F32,
             for position in range(last):
                 key += space.keys[u64(cursor[position])]
                 value = _finite(value * space.values[u64(cursor[position])])
-            for at in range(max(cursor[level], bounds[members[last]]), bounds[range_end]):
-                space.crossed_keys[u64(count)] = key + space.keys[u64(at)]
-                out_values[u64(count)] = value * space.values[u64(at)]
-                count += 1
+            start, end = max(cursor[level], bounds[members[last]]), bounds[range_end]
+            for at in range(start, end, WIDTH):  # whole lanes; what spills over is overwritten next
+                copy_adding(space.crossed_keys, count + at - start, space.keys, at, key)
+                store(space.crossed_values, count + at - start, spread(value) * load(space.values, at))
+            count += end - start
             cursor[level] += 1
     return count
 
@@ -220,10 +225,10 @@ def cross(
     _sort_by_group(hashes, values, groups, terms, space)
     count = 0
     for term in range(len(terms.orders)):
-        count = _cross_term(terms.members[term, : terms.orders[term]], terms.range_ends[term], space, signed, count)
+        count = _cross_term(terms.members[term, : terms.orders[term]], terms.range_ends[term], space, count)
     for at in range(count):
         mixed = mix(space.crossed_keys[at])
-        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, _finite(signed[at]))
+        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, _finite(space.crossed_values[at]))
 
 
 @kernel

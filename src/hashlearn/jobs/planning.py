@@ -28,7 +28,7 @@ DEFAULT_BITS = 24
 FALLBACK_RATES = {"normalized": 0.5, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.01}
 
 _TRIAL_ROWS = 10_000  # fewer mislead
-_TRIAL_FEATURES = 3_000_000
+_TRIAL_FEATURES = 1_000_000
 
 
 def first_needs(settings: Settings) -> Needs:
@@ -156,7 +156,7 @@ def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list
     parts = [part for rows in sample for part in plan.expander.split(rows)]
     usable = np.concatenate([part.rows.usable for part in parts])
     work = (np.concatenate([np.diff(part.starts) for part in parts]) * usable).cumsum() * outputs
-    enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 10 * _TRIAL_FEATURES)
+    enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 30 * _TRIAL_FEATURES)
     count = int(enough.argmax()) + 1 if enough.any() else len(enough)
     trial = replace(plan, bits=min(plan.bits, int(np.clip(math.log2(1 + 2 * work[count - 1]), 12, 21))))
     firsts = itertools.accumulate(map(len, sample), initial=0)

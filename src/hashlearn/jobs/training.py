@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from hashlearn.arrays import release_spare_memory
 from hashlearn.errors import InputError
 from hashlearn.features.crosses import Cross, check_names
 from hashlearn.features.targets import Targets
@@ -46,6 +47,7 @@ def train(
     if resume is None:
         stream = Stream(data, planning.first_needs(settings), threads)
         model = _begin(stream, settings, progress)
+        release_spare_memory()
     else:
         refuse_conflicts(resume, settings)
         model = resume

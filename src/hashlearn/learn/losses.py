@@ -56,8 +56,11 @@ class Logistic(NamedTuple):
         odds = exp(-abs(p))
         right, wrong = (odds / (1 + odds), 1 / (1 + odds)) if y * p < 0 else (1 / (1 + odds), odds / (1 + odds))
         plain = wrong * time
-        if plain < 0.01:
-            return y * plain * (1 - right * plain * (0.5 - (right / 2 - 1 / 6) * plain))
+        if plain < 0.2:  # the usual case, where five terms of the inverse series are quicker than an exponential
+            c2, c3 = -right / 2, right * (right / 2 - 1 / 6)
+            c4 = -right * (1 / 24 + right * (right * (15 / 24) - 10 / 24))
+            c5 = right * (right * (25 / 120 + right * (right - 1) * (105 / 120)) - 1 / 120)
+            return y * plain * (1 + plain * c2 + plain**2 * (c3 + plain * c4 + plain**2 * c5))
         right = max(right, 1e-200)
         move = plain / (1 + right * plain / 2) if plain < 2 else min(plain, math.log(1 + plain / right))
         for _ in range(30):  # Halley's method; once is nearly always enough

@@ -11,24 +11,51 @@ from hashlearn.arrays import F32, F64, U32
 from hashlearn.features.block import Block, row_of
 from hashlearn.learn.losses import Loss, label_units, slope, value
 from hashlearn.learn.margins import compute_margins, log_odds
-from hashlearn.learn.rules import SQUARES, WEIGHT, Rule, Step, apply, direction, rescale, stride
+from hashlearn.learn.rules import (
+    CELL,
+    EXTRA,
+    SQUARES,
+    WEIGHT,
+    Rule,
+    Step,
+    apply,
+    apply_to_intercept,
+    direction,
+    outgrown,
+    scales,
+    stride,
+)
 from hashlearn.learn.state import FEATURES, IMPORTANCE, LABEL_UNITS, LOSS, OUTPUTS, ROWS, SQUARED_LENGTH, State
 from hashlearn.native.intrinsics import prefetch
-from hashlearn.native.jit import f32, f64, i64, inline, kernel, u64
-from hashlearn.native.lanes import WIDTH, load, smaller, spread, store, total
+from hashlearn.native.jit import f32, f64, i64, inline, kernel, outline, u64
+from hashlearn.native.lanes import (
+    WIDTH,
+    Lanes,
+    copy_quad,
+    first,
+    load,
+    load_firsts,
+    load_rest,
+    load_seconds,
+    load_thirds,
+    smaller,
+    spread,
+    store,
+    store_quads,
+    total,
+)
 
 _LARGEST_GAIN = 1e30  # float32 can add these up for ever without overflow
 _NEGLIGIBLE = 1e-4  # a rival class less likely than this is not worth an update
 
 
 class Scratch(NamedTuple):
-    """One row, gathered from the table so that the arithmetic can run on whole lanes. The intercept comes last."""
+    """One row, gathered from the table so that the arithmetic can run on whole lanes."""
 
-    x: F32
-    weights: F32
-    squares: F32
+    quads: F32  # its cells, and later their changes
     scales: F32
-    changes: F32
+    headings: F32
+    gains: F32
 
 
 @dataclass(frozen=True)
@@ -58,7 +85,8 @@ class OnlineLearner:
 
     def _run(self, block: Block, state: State) -> None:
         longest = int(np.diff(block.starts).max(initial=0))
-        scratch = Scratch(*np.ones((len(Scratch._fields), (longest // WIDTH + 2) * WIDTH), np.float32))
+        room = (longest // WIDTH + 1) * WIDTH
+        scratch = Scratch(np.zeros((room, 4), np.float32), *np.zeros((3, room), np.float32))
         if len(state.intercepts) == 1:
             _learn(self.rule, self.loss, self.start, state, block, scratch)
         else:
@@ -66,50 +94,84 @@ class OnlineLearner:
 
 
 @inline
-def _predict(rule: Rule, table: F32, intercept: F64, slots: U32, values: F32, ahead: U32, scratch: Scratch) -> float:
-    count, width = len(slots), table.shape[1]
-    for at in range(count):
-        prefetch(table, i64(ahead[at]) * width)
-        slot = u64(slots[at])
-        scratch.scales[at] = rescale(rule, table, slot, values[at])
-        scratch.x[at], scratch.weights[at], scratch.squares[at] = values[at], table[slot, WEIGHT], table[slot, SQUARES]
-    store(scratch.x, count, spread(f32(0)))
+def _fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
+    """Each loop over the row asks for a share of the cells to come, so that memory is kept busy throughout."""
+    for step in range(count):
+        cell = CELL * i64(ahead[u64(min(start + step, len(ahead) - 1))])
+        prefetch(table, cell)
+        prefetch(table, cell + 3)  # it can straddle two cache lines
+
+
+@inline
+def _predict(rule: Rule, table: F32, slots: U32, values: F32, ahead: U32, scratch: Scratch) -> float:
+    """w·x. Leaves the row's cells and scales in `scratch`."""
+    quads = scratch.quads
+    for at in range(len(slots)):
+        copy_quad(quads, 4 * at, table, CELL * i64(slots[at]))
     products = spread(f32(0))
-    for at in range(0, count, WIDTH):
-        products = products + load(scratch.weights, at) * load(scratch.x, at)
-    store(scratch.x, count + 1, spread(f32(0)))
-    scratch.x[count], scratch.squares[count], scratch.scales[count] = 1, intercept[SQUARES], 1
-    return f64(intercept[WEIGHT] + total(products))
+    for at in range(0, len(slots), WIDTH):
+        _fetch_ahead(table, ahead, at, 5)
+        x, extras = load_rest(values, at), load_thirds(quads, at)
+        row_scales = scales(rule, x, extras)
+        store(scratch.scales, at, row_scales)
+        if outgrown(rule, row_scales, extras):
+            _shrink(table, slots, scratch, at)
+        products = products + load_firsts(quads, at) * x
+    return f64(total(products))
+
+
+@outline
+def _shrink(table: F32, slots: U32, scratch: Scratch, start: int) -> None:
+    for at in range(start, min(start + WIDTH, len(slots))):
+        cell = table[slots[at]]
+        if 0 < cell[EXTRA] < scratch.scales[at]:
+            ratio = cell[EXTRA] / scratch.scales[at]
+            cell[WEIGHT], cell[SQUARES], cell[EXTRA] = (
+                cell[WEIGHT] * ratio,
+                cell[SQUARES] * ratio**2,
+                scratch.scales[at],
+            )
+        scratch.quads[at, WEIGHT], scratch.quads[at, SQUARES] = cell[WEIGHT], cell[SQUARES]
+
+
+@inline
+def _heading(rule: Rule, x: Lanes, squares: Lanes, surprise: Lanes) -> tuple[Lanes, Lanes]:
+    """The rule's direction, and what the row adds to G."""
+    gain = smaller((surprise * x) * (surprise * x), spread(f32(_LARGEST_GAIN)))
+    return direction(rule, x, squares + gain), gain
 
 
 @inline
 def _update(
-    rule: Rule, loss: Loss, table: F32, intercepts: F64, slots: U32, ahead: U32, scratch: Scratch, step: Step, sums: F64
+    rule: Rule, loss: Loss, state: State, output: int, row: tuple[U32, F32, U32], scratch: Scratch, step: Step
 ) -> float:
-    """Learn from the row in `scratch`, which `sums` do not count yet. Returns its squared length."""
-    count, width = len(slots), table.shape[1]
+    """Learn from the row that was just predicted, which the state's sums do not count yet. Returns its squared length."""
+    slots, values, ahead = row
+    table, intercepts, sums, quads = state.table[output:], state.intercepts[output:], state.sums, scratch.quads
     surprise = spread(f32(min(math.sqrt(step.importance) * abs(step.slope), _LARGEST_GAIN)))
+    own_heading, own_gain = _heading(rule, spread(f32(1)), spread(f32(intercepts[0, SQUARES])), surprise)
     reach, length = spread(f32(0)), spread(f32(0))
-    for at in range(0, count + 1, WIDTH):
-        x = load(scratch.x, at) / load(scratch.scales, at)
-        gain = smaller((surprise * x) * (surprise * x), spread(f32(_LARGEST_GAIN)))
-        heading = direction(rule, x, load(scratch.squares, at) + gain)
+    for at in range(0, len(slots), WIDTH):
+        _fetch_ahead(table, ahead, at + 5, 5)
+        x = load_rest(values, at) / load(scratch.scales, at)
+        heading, gain = _heading(rule, x, load_seconds(quads, at), surprise)
         reach, length = reach + heading * x, length + x * x
-        store(scratch.changes, at, heading)
-        store(scratch.squares, at, gain)
-    squared_length = min(f64(total(length)), _LARGEST_GAIN)
+        store(scratch.headings, at, heading)
+        store(scratch.gains, at, gain)
+    squared_length = min(1 + f64(total(length)), _LARGEST_GAIN)
 
     importance = sums[IMPORTANCE] + step.importance
     pace = step.pace / math.sqrt(importance * (sums[SQUARED_LENGTH] + step.importance * squared_length))
-    step = Step(step.margin, step.target, step.importance, step.slope, f64(total(reach)), pace)
-    distance = spread(f32(stride(rule, loss, step)))
-    for at in range(0, count + 1, WIDTH):
-        store(scratch.changes, at, distance * load(scratch.changes, at) / load(scratch.scales, at))
-
-    for at in range(count):
-        prefetch(table, i64(ahead[at]) * width + width - 1)  # a slot can straddle two cache lines
-        apply(rule, table, u64(slots[at]), scratch.changes[at], scratch.squares[at], True)
-    apply(rule, intercepts, u64(0), scratch.changes[count], scratch.squares[count], False)
+    step = Step(step.margin, step.target, step.importance, step.slope, f64(first(own_heading) + total(reach)), pace)
+    distance = stride(rule, loss, step)
+    apply_to_intercept(rule, intercepts, distance * first(own_heading), first(own_gain))
+    for at in range(0, len(slots), WIDTH):
+        _fetch_ahead(table, ahead, at + 10, 6)
+        row_scales = load(scratch.scales, at)
+        changes = spread(f32(distance)) * load(scratch.headings, at) / row_scales
+        store_quads(quads, at, changes, load(scratch.gains, at), row_scales)
+    for at in range(len(slots)):
+        apply(rule, table, i64(slots[at]), quads, at)
     return squared_length
 
 
@@ -129,11 +191,12 @@ def _learn(rule: Rule, loss: Loss, start: float, state: State, block: Block, scr
         y, importance = block.targets[row], block.weights[row]
         if math.isnan(y) or importance == 0:
             continue
-        slots, values, ahead = row_of(block, row)
-        margin = block.offsets[row] + _predict(rule, state.table, state.intercepts[0], slots, values, ahead, scratch)
+        features = slots, values, ahead = row_of(block, row)
+        margin = block.offsets[row] + state.intercepts[0, WEIGHT]
+        margin += _predict(rule, state.table, slots, values, ahead, scratch)
         units = state.sums[LABEL_UNITS] + importance * label_units(loss, y, start + block.offsets[row])
         step = Step(margin, y, importance, slope(loss, margin, y), 0.0, units)
-        length = _update(rule, loss, state.table, state.intercepts, slots, ahead, scratch, step, state.sums)
+        length = _update(rule, loss, state, 0, features, scratch, step)
         _count(state, importance, value(loss, margin, y), length, units, len(slots))
 
 
@@ -155,7 +218,6 @@ def _learn_classes(rule: Rule, loss: Loss, state: State, block: Block, scratch: 
             y = 1.0 if k == right else -1.0
             step = Step(against_rest[k], y, importance, slope(loss, against_rest[k], y), 0.0, units)
             if k == right or abs(step.slope) > _NEGLIGIBLE:
-                table, intercepts = state.table[k:], state.intercepts[k:]
-                _predict(rule, table, intercepts[0], slots, values, slots, scratch)
-                length = _update(rule, loss, table, intercepts, slots, slots, scratch, step, state.sums)
+                _predict(rule, state.table[k:], slots, values, slots, scratch)
+                length = _update(rule, loss, state, k, (slots, values, slots), scratch, step)
         _count(state, importance, value(loss, against_rest[right], 1.0), length, units, len(slots))

@@ -8,15 +8,16 @@ For a row with importance h, where the loss has the slope g, feature i has the v
 import math
 from typing import Any, NamedTuple
 
-from hashlearn.arrays import F32
+from hashlearn.arrays import F32, F64
 from hashlearn.learn.losses import Loss, glide
 from hashlearn.native.jit import f32, inline, method
-from hashlearn.native.lanes import Lanes, root, spread
+from hashlearn.native.lanes import Lanes, larger, magnitude, merge_quad, positive_lanes, root, smaller, spread
 
 WEIGHT, SQUARES, EXTRA = range(3)  # the columns of the table; SQUARES is G
+CELL = 3
 TINY = 1e-35
 
-Rule = Any  # a NamedTuple with a `rate` and a `width`, and any of the methods below
+Rule = Any  # a NamedTuple with a `rate`, and any of the methods below
 
 
 class Step(NamedTuple):
@@ -31,9 +32,15 @@ class Step(NamedTuple):
 
 
 @method
-def rescale(rule: Rule, table: F32, slot: int, x: float) -> float:
-    """The scale s_i, after seeing x_i."""
-    return f32(1)
+def scales(rule: Rule, x: Lanes, extras: Lanes) -> Lanes:
+    """s_i, after seeing x_i. It is kept in EXTRA, and when it grows, the loop shrinks w_i and G_i to match."""
+    return spread(f32(1))
+
+
+@method
+def outgrown(rule: Rule, scales: Lanes, extras: Lanes) -> int:
+    """A mask of the features whose scale has just grown, leaving out those seen for the first time."""
+    return 0
 
 
 @method
@@ -48,10 +55,15 @@ def stride(rule: Rule, loss: Loss, step: Step) -> float:
 
 
 @method
-def apply(rule: Rule, table: F32, slot: int, change: float, gain: float, penalised: bool) -> None:
-    """Adds rather than assigns, so that a slot that occurs twice in a row gets both updates."""
-    table[slot, WEIGHT] += change
-    table[slot, SQUARES] += gain
+def apply(rule: Rule, table: F32, slot: int, changes: F32, at: int) -> None:
+    """`changes[at]` has the changes to w_i and G_i, and s_i. Adding lets a slot that occurs twice get both updates."""
+    merge_quad(table, CELL * slot, changes, 4 * at)
+
+
+@method
+def apply_to_intercept(rule: Rule, intercepts: F64, change: float, gain: float) -> None:
+    intercepts[0, WEIGHT] += change
+    intercepts[0, SQUARES] += gain
 
 
 @inline
@@ -84,16 +96,11 @@ class Normalized(NamedTuple):
     rate: float
     damping: float
 
-    def rescale(self, table: F32, slot: int, x: float) -> float:
-        before = table[slot, EXTRA]
-        scale: float = max(before, max(abs(x), f32(TINY)))
-        shrink = before if before > 0 else scale  # first sight is too common to branch on
-        if shrink < scale:
-            shrink /= scale
-            table[slot, WEIGHT] *= shrink
-            table[slot, SQUARES] *= shrink * shrink
-        table[slot, EXTRA] = scale
-        return scale
+    def scales(self, x: Lanes, extras: Lanes) -> Lanes:
+        return larger(larger(magnitude(x), extras), spread(f32(TINY)))
+
+    def outgrown(self, scales: Lanes, extras: Lanes) -> int:
+        return positive_lanes(smaller(extras, scales - extras))
 
     def direction(self, x: Lanes, squares: Lanes) -> Lanes:
         return _adaptive(x, squares, self.damping)
@@ -113,15 +120,22 @@ class FTRL(NamedTuple):
     def stride(self, loss: Loss, step: Step) -> float:
         return step.importance * step.slope
 
-    def apply(self, table: F32, slot: int, change: float, gain: float, penalised: bool) -> None:
-        gradient = max(min(change, f32(1e15)), f32(-1e15))
-        before = table[slot, SQUARES]
-        after = before + gradient * gradient
-        root_after, per_rate = math.sqrt(after), f32(1 / self.rate)
-        z = table[slot, EXTRA] + gradient - (root_after - math.sqrt(before)) * per_rate * table[slot, WEIGHT]
-        l1, l2 = (f32(self.l1), f32(self.l2)) if penalised else (f32(0), f32(0))
-        table[slot, WEIGHT] = math.copysign(max(abs(z) - l1, f32(0)), -z) / (l2 + (f32(1) + root_after) * per_rate)
-        table[slot, SQUARES], table[slot, EXTRA] = after, z
+    def apply(self, table: F32, slot: int, changes: F32, at: int) -> None:
+        _follow_leader(table, slot, changes[at, WEIGHT], f32(1 / self.rate), f32(self.l1), f32(self.l2))
+
+    def apply_to_intercept(self, intercepts: F64, change: float, gain: float) -> None:
+        _follow_leader(intercepts, 0, change, 1 / self.rate, 0.0, 0.0)
+
+
+@inline
+def _follow_leader(cells: F32 | F64, slot: int, gradient: float, per_rate: float, l1: float, l2: float) -> None:
+    gradient = max(min(gradient, f32(1e15)), f32(-1e15))
+    before = cells[slot, SQUARES]
+    after = before + gradient * gradient
+    root_after = math.sqrt(after)
+    z = cells[slot, EXTRA] + gradient - (root_after - math.sqrt(before)) * per_rate * cells[slot, WEIGHT]
+    cells[slot, WEIGHT] = math.copysign(max(abs(z) - l1, f32(0)), -z) / (l2 + (f32(1) + root_after) * per_rate)
+    cells[slot, SQUARES], cells[slot, EXTRA] = after, z
 
 
 def make_rule(name: str, rate: float, damping: float = 0.0, l1: float = 0.0, l2: float = 0.0) -> Rule:
@@ -132,7 +146,3 @@ def make_rule(name: str, rate: float, damping: float = 0.0, l1: float = 0.0, l2:
         "ftrl": FTRL(rate, l1, l2),
     }
     return rules[name]
-
-
-def table_width(rule: Rule) -> int:
-    return 3 if isinstance(rule, Normalized | FTRL) else 2

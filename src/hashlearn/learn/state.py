@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64
+from hashlearn.arrays import F32, F64, I64, mapped_zeros
 from hashlearn.errors import InputError
+from hashlearn.learn.rules import CELL
 
 MAX_CLASSES = 10_000
 
@@ -25,19 +26,18 @@ class State(NamedTuple):
         return int(self.counts[OUTPUTS])
 
 
-def fresh_state(slots: int, width: int, start: float, classes: int | None) -> State:
+def fresh_state(slots: int, start: float, classes: int | None) -> State:
     """Output k of a feature lies k slots after its first, so many `classes` need room past the end of the table."""
     room = 1 if classes is None else MAX_CLASSES
     intercepts = np.zeros((room, 3))
     intercepts[:, 0] = start
-    return State(zero_table(slots + room - 1, width), intercepts, np.array([0, 0, classes or 1], np.int64), np.zeros(4))
+    return State(zero_table(slots + room, CELL), intercepts, np.array([0, 0, classes or 1], np.int64), np.zeros(4))
 
 
-def zero_table(slots: int, width: int) -> F32:
+def zero_table(slots: int, width: int, *, crowded: bool = True) -> F32:
     needed = 4 * slots * width
     if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
         raise InputError(
             f"the table needs {needed / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f}; lower --bits"
         )
-    # NumPy asks for huge pages, without which most of the time would go on address translation.
-    return np.zeros((slots, width), np.float32)
+    return mapped_zeros(slots * width, np.float32, huge_pages=crowded).reshape(slots, width)

@@ -17,7 +17,7 @@ from hashlearn.features.classes import canonical, sort_key
 from hashlearn.features.targets import Names
 from hashlearn.learn.losses import MAX_LOG_RATE
 from hashlearn.learn.margins import compute_margins
-from hashlearn.learn.rules import WEIGHT, table_width
+from hashlearn.learn.rules import CELL, WEIGHT
 from hashlearn.learn.state import MAX_CLASSES, OUTPUTS, ROWS, State
 from hashlearn.model.file import read_model, write_model
 from hashlearn.model.plan import Plan
@@ -153,7 +153,7 @@ def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
     """Kernels check no bounds, so a file must not be able to send them outside the table."""
     plan = model.plan
     outputs = len(model.names) if plan.task == "multiclass" else 1
-    shapes = [(len(snapshot.slots),), (len(snapshot.slots), table_width(plan.make_rule())), (outputs, 3), (3,), (4,)]
+    shapes = [(len(snapshot.slots),), (len(snapshot.slots), CELL), (outputs, 3), (3,), (4,)]
     return (
         [part.shape for part in snapshot] == shapes
         and [part.dtype for part in snapshot] == [np.uint32, np.float32, np.float64, np.int64, np.float64]

@@ -8,7 +8,7 @@ from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander
 from hashlearn.features.targets import Labelling
 from hashlearn.learn.losses import Loss, make_loss
-from hashlearn.learn.rules import Rule, make_rule, table_width
+from hashlearn.learn.rules import Rule, make_rule
 from hashlearn.learn.state import State, fresh_state
 from hashlearn.read.encoder import Encoder, Field
 
@@ -45,7 +45,7 @@ class Plan:
 
     def fresh_state(self, classes: int, slots: int | None = None) -> State:
         outputs = classes if self.task == "multiclass" else None
-        return fresh_state(slots or 1 << self.bits, table_width(self.make_rule()), self.start, outputs)
+        return fresh_state(slots or 1 << self.bits, self.start, outputs)
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Plan":

@@ -30,7 +30,7 @@ class Snapshot(NamedTuple):
         return blank
 
     def weight_table(self, slots: int) -> F32:
-        table = zero_table(slots, WEIGHT + 1)
+        table = zero_table(slots, WEIGHT + 1, crowded=len(self.slots) > slots >> 12)
         _scatter(self.slots, self.cells, table)
         return table
 

@@ -78,7 +78,8 @@ class KernelCache:
         path = self._path(signature, compiled.codegen)
         if path is None or compiled.library.has_dynamic_globals:
             return
-        payload = dumps(compiled._reduce())
+        # The last part lists the modules of inlined callees. None is needed, and importing them brings in SciPy.
+        payload = dumps((*compiled._reduce()[:-1], ()))
         with suppress(OSError):  # a full disk only costs the next run its compile time
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as file:

@@ -23,11 +23,14 @@ class Code(NamedTuple):
 
     context: Any
     builder: Any
-    parameters: tuple[Any, ...]
+    array_types: dict[int, Any]  # by the identity of the value
+
+    def view(self, array: Any) -> Any:
+        return self.context.make_array(self.array_types[id(array)])(self.context, self.builder, array)
 
     def pointer(self, array: Any, index: Any, kind: Any, span: int = 0) -> Any:
         """A pointer to `kind` at `array[index]`. With bounds checks on, `span` items must lie there."""
-        view = self.context.make_array(self.parameters[0])(self.context, self.builder, array)
+        view = self.view(array)
         if span and self.context.enable_boundscheck:
             for each in (index, self.builder.add(index, INT64(span - 1))):
                 cgutils.do_boundscheck(self.context, self.builder, each, view.nitems)
@@ -68,7 +71,7 @@ def instruction(
             return None
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            emitted = emit(Code(context, builder, signature.args), *values)
+            emitted = emit(Code(context, builder, dict(zip(map(id, values), signature.args, strict=True))), *values)
             return context.get_dummy_value() if result is nothing else emitted
 
         name = implements or emit

@@ -4,17 +4,19 @@ Rows are a few dozen features long, too short for LLVM's loop vectoriser to get 
 """
 
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import types
 from numba.core.datamodel import models, register_default
 
-from hashlearn.native.intrinsics import ARRAY, INT32, Code, instruction, nothing
-from hashlearn.native.jit import f32, i64
+from hashlearn.native.intrinsics import ARRAY, INT32, INT64, Code, instruction, nothing
+from hashlearn.native.jit import f32, i64, u64
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_QUAD, _QUADS = ir.VectorType(ir.FloatType(), 4), ir.VectorType(ir.FloatType(), 4 * WIDTH)
 _LanesType = type("LanesType", (types.Type,), {"__module__": __name__, "__qualname__": "_LanesType"})
 register_default(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
@@ -30,6 +32,11 @@ class Lanes:
         def __sub__(self, other: "Lanes") -> "Lanes": ...
         def __mul__(self, other: "Lanes") -> "Lanes": ...
         def __truediv__(self, other: "Lanes") -> "Lanes": ...
+
+
+def _indices(numbers: Iterable[int]) -> Any:
+    numbers = list(numbers)
+    return ir.VectorType(INT32, len(numbers))(numbers)
 
 
 def _define(operation: Any, name: str) -> None:
@@ -75,6 +82,87 @@ def total(code: Code, lanes: Any) -> Any:
     count = WIDTH
     while count > 1:
         count //= 2
-        low, high = (ir.VectorType(INT32, count)(list(range(first, first + count))) for first in (0, count))
+        low, high = (_indices(range(start, start + count)) for start in (0, count))
         lanes = code.builder.fadd(*(code.builder.shuffle_vector(lanes, lanes, half) for half in (low, high)))
     return code.builder.extract_element(lanes, INT32(0))
+
+
+@instruction(Lanes, Lanes, Lanes)
+def larger(code: Code, a: Any, b: Any) -> Any:
+    return code.builder.select(code.builder.fcmp_ordered(">", a, b), a, b)
+
+
+@instruction(Lanes, Lanes)
+def magnitude(code: Code, lanes: Any) -> Any:
+    return code.call(f"llvm.fabs.v{WIDTH}f32", _VECTOR, lanes)
+
+
+@instruction(f32, Lanes)
+def first(code: Code, lanes: Any) -> Any:
+    return code.builder.extract_element(lanes, INT32(0))
+
+
+@instruction(i64, Lanes)
+def positive_lanes(code: Code, lanes: Any) -> Any:
+    """A mask: bit i says whether lane i is above 0."""
+    above = code.builder.fcmp_ordered(">", lanes, _VECTOR(None))
+    return code.builder.zext(code.builder.bitcast(above, ir.IntType(WIDTH)), INT64)
+
+
+@instruction(Lanes, ARRAY, i64)
+def load_rest(code: Code, array: Any, at: Any) -> Any:
+    """Like `load`, with zeros for the lanes past the end of the array."""
+    builder = code.builder
+    left = builder.sub(code.view(array).nitems, at)
+    inside = builder.icmp_signed("<", _indices(range(WIDTH)), code.spread(builder.trunc(left, INT32), WIDTH))
+    address = code.pointer(array, at, _VECTOR, span=1)
+    return code.call(f"llvm.masked.load.v{WIDTH}f32.p0", _VECTOR, address, INT32(4), inside, _VECTOR(None))
+
+
+@instruction(nothing, ARRAY, i64, ARRAY, i64, u64)
+def copy_adding(code: Code, target: Any, to: Any, source: Any, at: Any, addend: Any) -> None:
+    """The same for sixteen uint64: `target[to:to + 16] = source[at:at + 16] + addend`."""
+    keys = ir.VectorType(INT64, WIDTH)
+    loaded = code.builder.load(code.pointer(source, at, keys, span=WIDTH), align=8)
+    total = code.builder.add(loaded, code.spread(addend, WIDTH))
+    code.builder.store(total, code.pointer(target, to, keys, span=WIDTH), align=8)
+
+
+# A quad is four float32 values that lie side by side, such as a weight and its accumulators.
+
+
+@instruction(nothing, ARRAY, i64, ARRAY, i64)
+def copy_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
+    quad = code.builder.load(code.pointer(source, at, _QUAD, span=4), align=4)
+    code.builder.store(quad, code.pointer(target, to, _QUAD, span=4), align=4)
+
+
+@instruction(nothing, ARRAY, i64, ARRAY, i64)
+def merge_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
+    """Add the first two values of the source's quad to the target's; of the third, keep the larger."""
+    builder, address = code.builder, code.pointer(target, to, _QUAD, span=4)
+    old, new = builder.load(address, align=4), builder.load(code.pointer(source, at, _QUAD, span=4), align=4)
+    largest = builder.select(builder.fcmp_ordered(">", new, old), new, old)
+    builder.store(builder.shuffle_vector(builder.fadd(old, new), largest, _indices((0, 1, 6, 3))), address, align=4)
+
+
+def _define_column(column: int) -> Any:
+    @instruction(Lanes, ARRAY, i64)
+    def load_column(code: Code, quads: Any, at: Any) -> Any:
+        block = code.builder.load(code.pointer(quads, code.builder.mul(at, INT64(4)), _QUADS, span=4 * WIDTH), align=4)
+        return code.builder.shuffle_vector(block, block, _indices(range(column, 4 * WIDTH, 4)))
+
+    return load_column
+
+
+# Each takes one value from the sixteen quads that start at quad number `at`.
+load_firsts, load_seconds, load_thirds = map(_define_column, range(3))
+
+
+@instruction(nothing, ARRAY, i64, Lanes, Lanes, Lanes)
+def store_quads(code: Code, quads: Any, at: Any, firsts: Any, seconds: Any, thirds: Any) -> None:
+    """Sixteen quads from quad number `at` on. The fourth value of each is 0."""
+    builder, both = code.builder, _indices(range(2 * WIDTH))
+    halves = builder.shuffle_vector(firsts, seconds, both), builder.shuffle_vector(thirds, _VECTOR(None), both)
+    block = builder.shuffle_vector(*halves, _indices(part * WIDTH + lane for lane in range(WIDTH) for part in range(4)))
+    builder.store(block, code.pointer(quads, builder.mul(at, INT64(4)), _QUADS, span=4 * WIDTH), align=4)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hashlearn.arrays import F32, I64, U32, U8, recycled
+from hashlearn.arrays import F32, I64, U8, U32, recycled
 from hashlearn.hashing import hash_index
 from hashlearn.native.jit import f32, inline, kernel, u64
 from hashlearn.read.numbers import LARGEST_FLOAT32
