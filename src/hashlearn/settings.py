@@ -11,7 +11,7 @@ from hashlearn.errors import InputError, quoted
 MAX_BITS = 30
 MAX_THREADS = 1024
 TASKS = ("binary", "multiclass", "regression")
-SOLVERS = ("online",)
+SOLVERS = ("hybrid", "online", "lbfgs")
 UPDATES = ("adagrad", "normalized", "sgd", "ftrl")
 FORMATS = ("vw", "libsvm", "csv", "tsv", "parquet", "jsonl")
 LOSSES_BY_TASK = {
@@ -116,6 +116,8 @@ class Settings:
     quantile: float | None = None
     update: str | None = None
     rate: float | None = None
+    passes: int | None = None
+    tol: float | None = None
     l1: float | None = None
     l2: float | None = None
     hogwild: bool = False
@@ -128,6 +130,8 @@ class Settings:
         check_number("bits", self.bits, 1, MAX_BITS, whole=True)
         check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
+        check_number("passes", self.passes, 1, 1_000_000, whole=True)
+        check_number("tol", self.tol, 0, 1)
         check_number("rate", self.rate, 0, 1e30, above=True)
         check_number("quantile", self.quantile, 0, math.nextafter(1, 0), above=True)
         for name in "l1", "l2":
@@ -143,3 +147,7 @@ class Settings:
             raise InputError("--quantile needs --loss quantile")
         if self.class_weight and (self.downsample or self.downsampled):
             raise InputError("--class-weight would undo the correction for --downsample or --downsampled; give one")
+
+    @property
+    def chooses_l2(self) -> bool:
+        return self.l1 is None and self.l2 is None

@@ -34,28 +34,38 @@ def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def train(given: Given) -> None:
-    from hashlearn.jobs import scoring, training
-    from hashlearn.jobs.online import Saving
+    from hashlearn.jobs import training
+    from hashlearn.jobs.job import Interrupted, Job, Saving
 
-    began, output = time.perf_counter(), given["output"]
+    began, output, checkpoint = time.perf_counter(), given["output"], given["checkpoint"]
     settings, reading = settings_from(given), reading_from(given)
-    data, test = Files(given["data"], reading), Files(given["test"], reading) if given["test"] else None
-    if output is not None:
-        _check_output(output, (file.path for file in data.files + (test.files if test else [])))
-    elif given["save_every"]:
+    data = Files(given["data"], reading)
+    test, validation = (Files(given[name], reading) if given[name] else None for name in ("test", "validate"))
+    inputs = [file.path for files in (data, test, validation) if files for file in files.files]
+    if inputs.count(None) > 1:
+        raise InputError("standard input can be read only once")
+    for path in filter(None, (output, checkpoint)):
+        _check_output(path, inputs)
+    if output and checkpoint and output.resolve() == checkpoint.resolve():
+        raise InputError("--checkpoint and -o name the same file")
+    if given["save_every"] and output is None:
         raise InputError("--save-every needs -o MODEL")
     saving = Saving(given["save_every"], lambda model: model.save(output)) if given["save_every"] else None
     with showing_progress(given["quiet"]) as progress:
         resume = load(given["resume"]) if given["resume"] else None
         try:
-            model, report = training.train(data, settings, resume=resume, saving=saving, progress=progress)
-        except training.Interrupted as stopped:
+            model, report = training.train(
+                Job(data, settings, resume, saving, validation, given["cache"], checkpoint, progress)
+            )
+        except Interrupted as stopped:
             _save_partial(stopped.model, output)
             raise
         if output is not None:
             model.save(output)
         if test is not None:
-            report = _with_test(report, scoring.evaluate(model, test, settings.threads, progress))
+            from hashlearn.jobs.scoring import evaluate
+
+            report = _with_test(report, evaluate(model, test, settings.threads, progress))
     report |= describe(model) | {"model": output and str(output), "seconds": round(time.perf_counter() - began, 2)}
     show(report, given["json"], given["quiet"] and test is None)
 

@@ -69,8 +69,10 @@ LEARNING = [
     value("--quantile", "TAU", "For --loss quantile. Default: 0.5.", float),
     choice("--update", UPDATES, "The online rule. Default: normalized."),
     value("--rate", "ETA", "The online step size. Default: chosen from the data.", float),
+    value("--passes", "N", "At most this many over the data. Default: 50 for L-BFGS, 1 online.", int),
+    value("--tol", "SHARE", "L-BFGS stops when three steps gain less of the objective. Default: 1e-4.", float),
     value("--l1", "PENALTY", "Adds l1 times the sum of |w| to the summed loss.", float),
-    value("--l2", "PENALTY", "Adds l2/2 times the sum of w^2 to the summed loss.", float),
+    value("--l2", "PENALTY", "Adds l2/2 times the sum of w^2 to the summed loss. Default: chosen.", float),
     flag("--hogwild", "Let threads race in the online pass: faster, but never quite the same twice."),
     value("--seed", "N", "For random draws. Default: 0.", int),
 ]

@@ -13,7 +13,7 @@ _TITLES = {
     "guarded_cells": "cells given an apostrophe, so that no spreadsheet runs them",
     "late_tags": "tags left out because the first rows had none (--id tag keeps them)",
 }
-_LOSSES = ("skipped_rows", "test_skipped_rows", "late_tags")  # told even under --quiet
+_LOSSES = ("skipped_rows", "test_skipped_rows", "late_tags", "warning")  # told even under --quiet
 _NAMES_SHOWN = 12
 
 
@@ -27,7 +27,8 @@ def describe(model: Model) -> dict[str, Any]:
     if plan.encoder.fields:
         roles = {field.name: field.role for field in plan.encoder.fields}
         description["columns"] = roles | {name or "(unnamed)": "ignored" for name in plan.encoder.ignored}
-    return description | {name: getattr(plan, name) for name in ("loss", "bits", "update", "rate")}
+    description |= {name: getattr(plan, name) for name in ("loss", "bits", "solver", "update", "rate")}
+    return description | {name: getattr(plan, name) for name in ("l1", "l2") if getattr(plan, name)}
 
 
 def show(report: dict[str, Any], json: bool, quiet: bool, file: TextIO | None = None) -> None:
@@ -43,7 +44,7 @@ def show(report: dict[str, Any], json: bool, quiet: bool, file: TextIO | None = 
         if name == "columns":
             by_role = {role: [column for column in value if value[column] == role] for role in value.values()}
             lines += [(f"{role} columns", _spelled(names)) for role, names in by_role.items()]
-        else:
+        elif name != "validation_curve":  # that was shown as it came
             lines.append((_TITLES.get(name, name.replace("_", " ")), _spelled(value)))
     width = max((len(title) for title, _ in lines if len(title) < 30), default=0)
     for title, text in lines:

@@ -2,12 +2,15 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,11 +19,13 @@ from hashlearn.errors import InputError
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Learning
 from hashlearn.features.classes import canonical, number_in
+from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.scoring import margins_of
-from hashlearn.jobs.training import Interrupted, train
+from hashlearn.jobs.training import train
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
 from hashlearn.read.memory import InMemory, is_texts
+from hashlearn.read.table import Needs
 from hashlearn.settings import Reading, Settings
 
 
@@ -75,31 +80,53 @@ class _Linear(Learning):
         for name, column, values in ("weight", self.weight, sample_weight), ("offset", self.offset, offset):
             if column is not None and values is not None:
                 raise InputError(f"the {name} is given both as the column {column!r} and as an argument")
-        label, labels = y if isinstance(y, str) else None, None
-        data: Data
-        if paths := inputs.as_paths(X, strings_are_paths=y is None or label is not None):
-            if (y is not None and label is None) or sample_weight is not None or offset is not None:
-                raise InputError("with files, labels, weights and offsets are columns: give their names")
-            data = Files(paths, self._as(Reading))
+        data, label, classes = self._labelled(X, y, sample_weight, offset, resume and resume.plan.encoder.kind)
+        known = [*(() if promised is None else promised), *classes]
+        settings = self._task(self._settings(label, isinstance(data, InMemory) and is_texts(data.X)), known)
+        if going_on:
+            job = Job(data, replace(settings, solver="online", passes=None, tol=None), resume)
+            if resume and isinstance(data, Files):  # a bad row far into the files must not leave it half changed
+                job = replace(job, resume=copy.deepcopy(resume))
         else:
-            if y is None:
-                raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-            X = inputs.in_memory(self, X, resume.plan.encoder.kind if resume else None)
-            labels = None if label else self._labels(y)
-            codes, text, _ = labels or (None, str, None)
-            data = InMemory(X, self._as(Reading), codes, text, inputs.per_row(sample_weight), inputs.per_row(offset))
-        known = [*(() if promised is None else promised), *(labels.distinct if labels else ())]
-        settings = self._task(self._settings(label, not paths and is_texts(X)), known)
-        if resume and paths:  # a bad row far into the files must not leave the model half changed
-            resume = copy.deepcopy(resume)
+            cache, checkpoint = (None if each is None else Path(each) for each in (self.cache, self.checkpoint))
+            job = Job(
+                data, settings, validation=self._validation(label, data), cache_folder=cache, checkpoint=checkpoint
+            )
         try:
-            self.model_, self.report_ = train(data, settings, resume=resume, going_on=going_on)
+            self.model_, self.report_ = train(job)
         except Interrupted as stopped:
             self.model_ = stopped.model
             self._learned(known)
             raise KeyboardInterrupt from None
         self._learned(known)
+        if "warning" in self.report_:
+            warnings.warn(self.report_["warning"], ConvergenceWarning, stacklevel=3)
         return self
+
+    def _labelled(self, X: Any, y: Any, weights: Any, offsets: Any, kind: str | None) -> tuple[Data, str | None, Any]:
+        """The data, the name of its label column if it has one, and its classes if they were given as an argument."""
+        label = y if isinstance(y, str) else None
+        if paths := inputs.as_paths(X, strings_are_paths=y is None or label is not None):
+            if (y is not None and label is None) or weights is not None or offsets is not None:
+                raise InputError("with files, labels, weights and offsets are columns: give their names")
+            return Files(paths, self._as(Reading)), label, ()
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        X = inputs.in_memory(self, X, kind)
+        codes, text, classes = (None, str, ()) if label else self._labels(y)
+        return (
+            InMemory(X, self._as(Reading), codes, text, inputs.per_row(weights), inputs.per_row(offsets)),
+            label,
+            classes,
+        )
+
+    def _validation(self, label: str | None, training: Data) -> Data | None:
+        """`validate` is a pair (X, y), or data of the same form as the training data with its label in it."""
+        if self.validate is None:
+            return None
+        is_pair = isinstance(self.validate, tuple) and len(self.validate) == 2
+        X, y = self.validate if is_pair else (self.validate, label)
+        return self._labelled(X, y, None, None, next(training.pieces(Needs(), 1)).kind)[0]
 
     def _margins(self, X: Any, offset: Any) -> F64:
         check_is_fitted(self)

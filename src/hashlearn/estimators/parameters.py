@@ -1,5 +1,6 @@
 """The estimators' parameters. They carry the names of the command's options; `docs/python.md` lists them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -67,8 +68,13 @@ class Learning(Encoding):
     loss: str | None = None
     update: str | None = None
     rate: float | None = None
+    passes: int | None = None
+    tol: float | None = None
     l1: float | None = None
     l2: float | None = None
+    validate: Any = None
+    cache: str | os.PathLike[str] | None = None
+    checkpoint: str | os.PathLike[str] | None = None
     hogwild: bool = False
     seed: int | None = None
 

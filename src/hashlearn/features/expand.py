@@ -1,8 +1,8 @@
 """The signed hash trick: each feature, and each cross of features, adds ±value to one slot."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,7 @@ class Expander:
     keep_indices: bool = False
     crosses: tuple[Cross, ...] = ()
     signed: bool = True
+    weigh: Callable[[Rows], F32] | None = None  # gives the rows other values first
 
     @property
     def scheme(self) -> Scheme:
@@ -57,7 +58,7 @@ class Expander:
 
     @property
     def needs_groups(self) -> bool:
-        return bool(self.crosses)
+        return bool(self.crosses or self.weigh)
 
     def blocks(self, rows: Rows) -> Iterator[Block]:
         return map(self.expand, self.split(rows))
@@ -77,6 +78,8 @@ class Expander:
 
     def expand(self, part: Part) -> Block:
         rows, starts = part
+        if self.weigh is not None:
+            rows = replace(rows, values=self.weigh(rows))
         if not self.crosses:
             return Block(starts, *self.place(rows.hashes, rows.values), rows.labels, rows.weights, rows.offsets)
         slots, values = recycled(starts[-1], np.uint32), recycled(starts[-1], np.float32)

@@ -1,9 +1,8 @@
 """One online pass: from a stream of Rows to a changed model."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,48 +10,45 @@ from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.expand import Part
 from hashlearn.features.targets import Targets, drop_negatives
-from hashlearn.jobs.progress import Progress, Tally
+from hashlearn.jobs.job import Job
+from hashlearn.jobs.progress import Tally
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.state import IMPORTANCE, LOSS
-from hashlearn.model.metrics import loss_name
+from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 from hashlearn.parallel import ordered_map
 from hashlearn.read.rows import Rows
 
 
-@dataclass(frozen=True)
-class Saving:
-    every: int  # rows of the input
-    save: Callable[[Model], None]
-
-
-def mean_loss(loss: str, total: float, weight: float) -> tuple[str, float]:
-    """Under the name, and in the units, that `eval` uses."""
-    mean = total / weight if weight else math.nan
-    return ("rmse", math.sqrt(2 * mean)) if loss == "squared" else (loss_name(loss), mean)
-
-
-@dataclass
 class OnlinePass:
-    model: Model
-    targets: Targets
-    progress: Progress
-    threads: int
-    hogwild: bool = False
-    saving: Saving | None = None
-    tally: Tally = field(default_factory=Tally)
-
-    def __post_init__(self) -> None:
-        plan = self.model.plan
-        self._learner = OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, self.model.state())
+    def __init__(self, model: Model, job: Job) -> None:
+        plan = model.plan
+        self.model, self.tally = model, Tally()
+        self.targets = Targets(plan.labelling, model.names, learning=True, skip_bad_rows=job.skip_bad_rows)
+        self.progress, self.threads, self.hogwild, self.saving = (
+            job.progress,
+            job.threads,
+            job.settings.hogwild,
+            job.saving,
+        )
+        self._learner = OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, model.state())
         self._before = self._learner.state.sums.copy()
-        self._first_row = self.model.rows
+        self._first_row = model.rows
 
     @property
     def progressive_loss(self) -> tuple[str, float]:
         """Each row was scored before it was learned, so this estimates the loss on new rows."""
         sums = self._learner.state.sums - self._before
         return mean_loss(self.model.plan.loss, float(sums[LOSS]), float(sums[IMPORTANCE]))
+
+    def report(self) -> dict[str, Any]:
+        name, loss = self.progressive_loss
+        return {
+            "rows": self.model.rows - self._first_row,
+            "measured_on": "progressive",
+            name: loss,
+            **self.tally.report(),
+        }
 
     def run(self, stream: Iterable[Rows], *, all_or_nothing: bool = False) -> None:
         """With `all_or_nothing`, every row is read and checked before any is learned."""

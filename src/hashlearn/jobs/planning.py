@@ -13,9 +13,11 @@ from hashlearn.features.block import Block
 from hashlearn.features.classes import Census, asks_for_classes, infer_task
 from hashlearn.features.crosses import check_names
 from hashlearn.features.targets import Names, Targets, plan_labels
+from hashlearn.jobs.job import Job
 from hashlearn.learn import tuning
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.state import LOSS
+from hashlearn.model.model import Model
 from hashlearn.model.plan import Plan
 from hashlearn.read.encoder import INPUT_NAMES, Encoder, Request
 from hashlearn.read.roles import ENOUGH_ROWS, Sample, make_encoder
@@ -86,8 +88,9 @@ def no_labels(source: str, encoder: Encoder, among: str = "") -> InputError:
     return InputError(f"{source}: no row{among} has a usable label and a weight above zero")
 
 
-def draft_plan(encoder: Encoder, census: Census, settings: Settings) -> tuple[Plan, Names]:
+def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]:
     """A Plan with fixed defaults for what `tune` can choose better."""
+    settings = job.settings
     task = infer_task(census, settings)
     loss = settings.loss or LOSSES_BY_TASK[task][0]
     if loss not in LOSSES_BY_TASK[task]:
@@ -96,9 +99,9 @@ def draft_plan(encoder: Encoder, census: Census, settings: Settings) -> tuple[Pl
         raise InputError("--downsample and --downsampled correct probabilities, so they need --loss logistic")
     if task == "multiclass" and encoder.offset is not None:
         raise InputError("--offset is one number a row, so it does not apply to a multiclass task")
-    penalised = bool(settings.l1 or settings.l2)
+    penalised = bool(settings.l1 or (settings.l2 and job.solver == "online"))
     update = settings.update or ("ftrl" if penalised else "normalized")
-    if penalised and update != "ftrl":
+    if penalised and update != "ftrl" and job.solver == "online":
         raise InputError(f"--update {update} takes no penalty: online, --l1 and --l2 need --update ftrl")
     labelling, names = plan_labels(task, census, settings)
     plan = Plan(
@@ -112,32 +115,47 @@ def draft_plan(encoder: Encoder, census: Census, settings: Settings) -> tuple[Pl
         rate=float(settings.rate or FALLBACK_RATES[update]),
         l1=float(settings.l1 or 0),
         l2=float(settings.l2 or 0),
+        l2_by_size=job.solver != "online" and settings.chooses_l2 and encoder.kind != "table",
         seed=int(settings.seed or 0),
+        solver=job.solver,
     )
     return plan, names
 
 
-def tune(
-    plan: Plan, names: Names, sample: Sequence[Rows], settings: Settings, skip_bad_rows: bool, threads: int
-) -> Plan:
+def look_ahead(stream: Stream, job: Job) -> tuple[Plan, Names, list[Rows]]:
+    """An untuned Plan and the classes so far, from the sample; and the sample."""
+    encoder, sample = sample_data(stream, job.settings)
+    census = take_census(sample, job.settings)
+    if census.rows == 0:
+        raise no_labels(
+            job.data.name, encoder, "" if stream.is_all_in_head else f" of the first {sum(map(len, sample)):,}"
+        )
+    try:
+        check_names(job.settings.crosses, list({name for rows in sample for name in rows.group_names}))
+    except InputError as error:
+        if not stream.is_all_in_head:  # a namespace may first appear on the last line
+            job.progress.tell(f"So far: {error}. If that is still so at the end, no model will be written.")
+    return *draft_plan(encoder, census, job), sample
+
+
+def untrained_model(stream: Stream, job: Job) -> Model:
+    plan, names, sample = look_ahead(stream, job)
+    targets = Targets(plan.labelling, list(names), learning=True, skip_bad_rows=job.skip_bad_rows)
+    plan = tune(plan, len(names), [targets.apply(rows) for rows in sample], job)
+    return Model(plan, names, plan.fresh_state(len(names)))
+
+
+def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
     """Choose the starting intercept, the damping and the rate. A given rate leaves nothing to the sample."""
-    targets = Targets(plan.labelling, list(names), learning=True, skip_bad_rows=skip_bad_rows)
-    sample = [targets.apply(rows) for rows in sample]
     y, weights, offsets = (
         np.concatenate([getattr(rows, part)[rows.usable] for rows in sample])
         for part in ("labels", "weights", "offsets")
     )
-    if settings.rate is not None or len(y) < ENOUGH_ROWS or y.min() == y.max():
+    if job.settings.rate is not None or len(y) < ENOUGH_ROWS or y.min() == y.max():
         return plan
-    loss, classes = plan.make_loss(), len(targets.names)
-    if plan.task == "multiclass":
-        start, squared_slope, units = 0.0, 1 / classes, 1.0
-    else:
-        start = tuning.best_constant(loss, y, weights, offsets)
-        squared_slope, units = tuning.typical_sizes(loss, start + offsets, y, weights)
+    loss, outputs = plan.make_loss(), classes if plan.task == "multiclass" else 1
+    start, _, squared_slope, units = tuning.baseline(loss, outputs, y, weights, offsets)
     plan = replace(plan, start=start, damping=tuning.DAMPING_ROWS * squared_slope * float(weights.mean()))
-
-    outputs = classes if plan.task == "multiclass" else 1
     trial, blocks = _trial(plan, sample, outputs)
 
     def progressive_loss(rate: float) -> float:
@@ -147,7 +165,7 @@ def tune(
         return float(learner.state.sums[LOSS])
 
     first, least = tuning.first_rate(plan.update, blocks, units, squared_slope, float(weights.mean()))
-    worth_threads = threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
+    worth_threads = job.threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
     return replace(plan, rate=tuning.downhill(progressive_loss, first, least, worth_threads))
 
 

@@ -1,104 +1,163 @@
-"""Training, as the command and the estimators both do it."""
+"""Training, as the command and the estimators both do it: which steps each solver takes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import copy
+import itertools
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Any, NamedTuple
 
 from hashlearn.arrays import release_spare_memory
+from hashlearn.cache.rows import RowCache
 from hashlearn.errors import InputError
-from hashlearn.features.crosses import Cross, check_names
-from hashlearn.features.targets import Targets
+from hashlearn.features.classes import Census
+from hashlearn.features.crosses import check_names
 from hashlearn.jobs import planning
-from hashlearn.jobs.online import OnlinePass, Saving
-from hashlearn.jobs.progress import Progress
+from hashlearn.jobs.job import Interrupted, Job, Trained
+from hashlearn.jobs.online import OnlinePass
 from hashlearn.jobs.resuming import refuse_conflicts
 from hashlearn.model.model import Model
-from hashlearn.parallel import available_threads
-from hashlearn.read.data import Data, Files
+from hashlearn.parallel import ordered_map
+from hashlearn.read.data import Files
+from hashlearn.read.encoder import Encoder, Request
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
-from hashlearn.settings import Settings
+
+_STOPGAP_SECONDS = 2
 
 
-class Trained(NamedTuple):
-    model: Model
-    report: dict[str, Any]
+def train(job: Job) -> Trained:
+    _refuse_misfits(job)
+    try:
+        return _train_online(job) if job.solver == "online" else _train_hybrid(job)
+    finally:
+        release_spare_memory()
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C came while there was already a usable model."""
+def _refuse_misfits(job: Job) -> None:
+    settings = job.settings
+    only_online = {"--resume": job.resume, "--save-every": job.saving}
+    unfit = {
+        "hybrid": only_online,
+        "lbfgs": only_online
+        | {"--hogwild": settings.hogwild or None, "--update": settings.update, "--rate": settings.rate},
+        "online": {"--tol": settings.tol, "--checkpoint": job.checkpoint},
+    }
+    for name, value in unfit[job.solver].items():
+        if value is not None:
+            reason = "" if settings.solver else f", which {'--resume' if job.resume else '--save-every'} implies"
+            raise InputError(f"{name} does not work with --solver {job.solver}{reason}")
+    if job.saving and ((settings.passes or 1) > 1 or job.cache_folder or job.validation):
+        raise InputError(
+            "--save-every is for one pass over a stream; it does not work with --passes, --cache or --validate"
+        )
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+
+def _train_hybrid(job: Job) -> Trained:
+    from hashlearn.jobs.hybrid import Hybrid
+
+    stream = Stream(job.data, planning.first_needs(job.settings), job.threads)
+    encoder = planning.look_ahead(stream, job)[0].encoder  # mistakes in the options show now, not after a long read
+    groups = bool(job.settings.crosses) or any(field.role == "text" for field in encoder.fields)
+    request = planning.training_request(encoder, job.data.reading, groups, strict=True)
+    with closing(_new_cache(job, planning.take_census((), job.settings))) as cache:
+        try:
+            _fill(cache, stream, encoder, request, job)
+            return Hybrid(job, cache, *planning.draft_plan(encoder, cache.census, job)).run()
+        except KeyboardInterrupt as stop:
+            if isinstance(stop, Interrupted) or not len(cache):
+                raise
+            raise Interrupted(_stopgap(job, encoder, cache)) from None
 
 
-def train(
-    data: Data,
-    settings: Settings,
-    *,
-    resume: Model | None = None,
-    going_on: bool = False,
-    saving: Saving | None = None,
-    progress: Progress | None = None,
-) -> Trained:
-    """With `resume`, that model itself goes on learning."""
-    progress = progress or Progress()
-    threads, skip = settings.threads or available_threads(), data.reading.skip_bad_rows
-    if resume is None:
-        stream = Stream(data, planning.first_needs(settings), threads)
-        model = _begin(stream, settings, progress)
+def _new_cache(job: Job, census: Census) -> RowCache:
+    from hashlearn.jobs import caching
+
+    return caching.new_cache(job, job.data, census)
+
+
+def _fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
+    from hashlearn.jobs import caching
+
+    caching.fill(cache, stream, encoder, request, job)
+    release_spare_memory()
+    if cache.rows == 0:
+        raise planning.no_labels(job.data.name, encoder)
+    if job.resume is None:
+        check_names(job.settings.crosses, cache.group_names)
+
+
+def _stopgap(job: Job, encoder: Encoder, cache: RowCache) -> Model:
+    """Ctrl-C came before any learning, so learn online from the cache for a moment."""
+    plan, names = planning.draft_plan(encoder, cache.census, job)
+    model, deadline = Model(plan, names, plan.fresh_state(len(names))), time.monotonic() + _STOPGAP_SECONDS
+    in_time = itertools.takewhile(lambda number: number == 0 or time.monotonic() < deadline, range(len(cache)))
+    OnlinePass(model, job).run(map(cache.__getitem__, in_time))
+    return model
+
+
+def _train_online(job: Job) -> Trained:
+    if job.resume is None:
+        stream = Stream(job.data, planning.first_needs(job.settings), job.threads)
+        model = planning.untrained_model(stream, job)
         release_spare_memory()
     else:
-        refuse_conflicts(resume, settings)
-        model = resume
-    plan = model.plan
-    request = planning.training_request(plan.encoder, data.reading, bool(plan.crosses), strict=resume is None)
-    if resume is not None:
-        stream = Stream(data, plan.encoder.needs(request), threads)
-
-    targets = Targets(plan.labelling, model.names, learning=True, skip_bad_rows=skip)
-    online = OnlinePass(model, targets, progress, threads, settings.hogwild, saving)
-    groups: dict[str, None] = {}
-    rows_before = model.rows
-    progress.stage("learning", data.size)
+        refuse_conflicts(job.resume, job.settings)
+        model = job.resume
+    encoder = model.plan.encoder
+    request = planning.training_request(
+        encoder, job.data.reading, model.plan.expander.needs_groups, strict=not job.resume
+    )
+    if job.resume is not None:
+        stream = Stream(job.data, encoder.needs(request), job.threads)
     try:
-        with closing(stream.map(plan.encoder, request, lambda rows: rows)) as read:
-            online.run(_noting_groups(read, groups), all_or_nothing=resume is not None and not isinstance(data, Files))
+        if (job.settings.passes or 1) > 1 or job.cache_folder or job.validation:
+            return _several_passes(model, stream, request, job)
+        return _one_pass(model, stream, request, job)
     except KeyboardInterrupt:
         raise Interrupted(model) from None
+
+
+def _one_pass(model: Model, stream: Stream, request: Request, job: Job) -> Trained:
+    groups: dict[str, None] = {}
+
+    def noting_groups(read: Iterable[Rows]) -> Iterator[Rows]:
+        for rows in read:
+            groups.update(dict.fromkeys(rows.group_names))
+            yield rows
+
+    online = OnlinePass(model, job)
+    job.progress.stage("learning", job.data.size)
+    with closing(stream.map(model.plan.encoder, request, lambda rows: rows)) as read:
+        online.run(noting_groups(read), all_or_nothing=job.resume is not None and not isinstance(job.data, Files))
     if online.tally.rows == online.tally.unlabelled + online.tally.skipped:
-        raise planning.no_labels(data.name, plan.encoder)
-    if resume is None:
-        check_names(plan.crosses, list(groups))
-        targets.check_class_weights()
-    name, loss = online.progressive_loss
-    return Trained(
-        model, {"rows": model.rows - rows_before, "measured_on": "progressive", name: loss, **online.tally.report()}
-    )
+        raise planning.no_labels(job.data.name, model.plan.encoder)
+    if job.resume is None:
+        check_names(model.plan.crosses, list(groups))
+        online.targets.check_class_weights()
+    return Trained(model, online.report())
 
 
-def _begin(stream: Stream, settings: Settings, progress: Progress) -> Model:
-    encoder, sample = planning.sample_data(stream, settings)
-    census = planning.take_census(sample, settings)
-    if census.rows == 0:
-        among = "" if stream.is_all_in_head else f" of the first {sum(map(len, sample)):,}"
-        raise planning.no_labels(stream.data.name, encoder, among)
-    _check_crosses_early(settings.crosses, sample, stream, progress)
-    plan, names = planning.draft_plan(encoder, census, settings)
-    plan = planning.tune(plan, names, sample, settings, stream.data.reading.skip_bad_rows, stream.threads)
-    return Model(plan, names, plan.fresh_state(len(names)))
+def _several_passes(model: Model, stream: Stream, request: Request, job: Job) -> Trained:
+    from hashlearn.jobs.validation import STOPPED, Validation
 
-
-def _check_crosses_early(crosses: Sequence[Cross], sample: list[Rows], stream: Stream, progress: Progress) -> None:
-    """A namespace may first appear on the last line, so until then its absence is only worth a word."""
-    try:
-        check_names(crosses, list({name for rows in sample for name in rows.group_names}))
-    except InputError as error:
-        if not stream.is_all_in_head:
-            progress.tell(f"So far: {error}. If that is still so at the end, no model will be written.")
-
-
-def _noting_groups(stream: Iterable[Rows], groups: dict[str, None]) -> Iterator[Rows]:
-    for rows in stream:
-        groups.update(dict.fromkeys(rows.group_names))
-        yield rows
+    with closing(_new_cache(job, Census(wanted=True, overflowed=model.plan.task == "regression"))) as cache:
+        _fill(cache, stream, model.plan.encoder, request, job)
+        best, watch = model, None
+        for number in range(1, (job.settings.passes or 1) + 1):
+            online = OnlinePass(model, job)
+            job.progress.stage(f"pass {number}", cache.rows)
+            online.run(ordered_map(cache.__getitem__, range(len(cache)), job.threads))
+            if number == 1:  # later passes have seen their rows, so only this one's loss is progressive
+                report = online.report() | cache.notes
+                if job.resume is None:
+                    online.targets.check_class_weights()
+                watch = job.validation and Validation(job, model.plan, model.names, patience=2)
+            report["passes"] = number
+            if watch and watch.improved(number, watch.summed_loss(model)):
+                best = copy.deepcopy(model)
+            elif watch and watch.is_exhausted:
+                report["stopped"] = STOPPED
+                break
+    if watch:
+        watch.cache.close()
+    return Trained(best, report | (watch.report() if watch else {}))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block
-from hashlearn.learn.losses import Hinge, Logistic, Loss, Poisson, Quantile, label_units, slope
+from hashlearn.learn.losses import Hinge, Logistic, Loss, Poisson, Quantile, label_units, slope, value
 from hashlearn.native.jit import kernel
 from hashlearn.parallel import ordered_map
 
@@ -19,8 +20,28 @@ _MOST_STEPS = 60
 _SMALLEST_SPREAD = 1e-14  # its square must be a float32
 
 
-def best_constant(loss: Loss, y: F64, weights: F64, offsets: F64) -> float:
-    """About the intercept that fits best with no features."""
+class Baseline(NamedTuple):
+    """About the best model with no features, and how it does."""
+
+    start: float  # its intercept
+    mean_loss: float
+    squared_slope: float  # the mean
+    units: float  # how far a margin usually has to move
+
+
+def baseline(loss: Loss, outputs: int, y: F64, weights: F64, offsets: F64) -> Baseline:
+    if outputs > 1:
+        return Baseline(0.0, math.log(outputs), 1 / outputs, 1.0)
+    with np.errstate(divide="ignore"):  # labels that are all alike put it at infinity
+        start = _best_constant(loss, y, weights, offsets)
+    start = start if math.isfinite(start) else 0.0
+    found = Baseline(start, *(total / float(weights.sum()) for total in _sum_sizes(loss, start + offsets, y, weights)))
+    if 0 < found.squared_slope < _SMALLEST_SPREAD**2 and y.min() < y.max():
+        raise InputError(f"the labels differ by less than {_SMALLEST_SPREAD:g}, too little to learn from; rescale them")
+    return found
+
+
+def _best_constant(loss: Loss, y: F64, weights: F64, offsets: F64) -> float:
     if isinstance(loss, Hinge):
         return 0.0
     if isinstance(loss, Logistic):
@@ -32,21 +53,14 @@ def best_constant(loss: Loss, y: F64, weights: F64, offsets: F64) -> float:
     return float(np.average(y - offsets, weights=weights))
 
 
-def typical_sizes(loss: Loss, margins: F64, y: F64, weights: F64) -> tuple[float, float]:
-    """The mean squared slope at these margins, and how far a margin usually has to move."""
-    squared_slope, units = (total / float(weights.sum()) for total in _sum_sizes(loss, margins, y, weights))
-    if 0 < squared_slope < _SMALLEST_SPREAD**2:
-        raise InputError(f"the labels differ by less than {_SMALLEST_SPREAD:g}, too little to learn from; rescale them")
-    return squared_slope, units
-
-
 @kernel
-def _sum_sizes(loss: Loss, margins: F64, y: F64, weights: F64) -> tuple[float, float]:
-    squared_slope = units = 0.0
+def _sum_sizes(loss: Loss, margins: F64, y: F64, weights: F64) -> tuple[float, float, float]:
+    summed_loss = squared_slope = units = 0.0
     for row in range(len(y)):
+        summed_loss += weights[row] * value(loss, margins[row], y[row])
         squared_slope += weights[row] * slope(loss, margins[row], y[row]) ** 2
         units += weights[row] * label_units(loss, y[row], margins[row])
-    return squared_slope, units
+    return summed_loss, squared_slope, units
 
 
 def first_rate(

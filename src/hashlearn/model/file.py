@@ -29,7 +29,10 @@ class _Tensor(NamedTuple):
 
 
 def write_model(path: Path, description: dict[str, Any], learned: State | Snapshot) -> None:
-    """Streamed rather than handed to the safetensors library, which would need two more copies of the table."""
+    """`description` is JSON, but for the unsigned `arrays` in it.
+
+    Streamed rather than handed to the safetensors library, which would need two more copies of the table.
+    """
     if isinstance(learned, State):
         used, intercepts = SlotsInUse(learned.table), learned.intercepts[: learned.outputs]
         shape, slots, cells = (used.count, learned.table.shape[1]), used.slots(), used.cells()
@@ -42,8 +45,10 @@ def write_model(path: Path, description: dict[str, Any], learned: State | Snapsh
         "counts": _Tensor("I64", learned.counts.shape, [learned.counts]),
         "slots": _Tensor("U32", shape[:1], slots),
         "cells": _Tensor("F32", shape, cells),
+        **{name: _Tensor(f"U{8 * each.itemsize}", each.shape, [each]) for name, each in description["arrays"].items()},
         "checksum": _Tensor("U32", (1,), []),
     }
+    description = {name: value for name, value in description.items() if name != "arrays"}
     header = _header({"version": FORMAT_VERSION, "hash": hashing.IDENTITY, **description}, tensors)
     checksum = 0
     with replacing(path) as file:
@@ -78,6 +83,8 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
                     f"{path}: the model has format {description['version']} and the hash {description['hash']}, but this "
                     f"release knows format {FORMAT_VERSION} and {hashing.IDENTITY}; upgrade hashlearn"
                 )
+            others = set(stored.keys()) - {*Snapshot._fields, "checksum"}
+            description["arrays"] = {name: stored.get_tensor(name) for name in others}
             return description, Snapshot(*map(stored.get_tensor, Snapshot._fields))
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{path}: the model file is malformed ({error})") from None

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -49,17 +50,29 @@ def loss_name(loss: str) -> str:
     return "log_loss" if loss == "logistic" else f"{loss}_loss"
 
 
-def _by_row(model: Model, margins: F64, targets: F64) -> dict[str, F64]:
-    plan = model.plan
-    if plan.task == "multiclass":
-        right = targets.astype(np.intp)
+def mean_loss(loss: str, total: float, weight: float) -> tuple[str, float]:
+    """A summed loss under the name, and in the units, that the metrics use."""
+    mean = total / weight if weight else math.nan
+    return ("rmse", math.sqrt(2 * mean)) if loss == "squared" else (loss_name(loss), mean)
+
+
+def row_losses(model: Model, margins: F64, targets: F64) -> F64:
+    losses = np.empty(len(targets))
+    if model.plan.task == "multiclass":
         shifted = margins - margins.max(axis=1, keepdims=True)
-        surprise = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(right)), right]
-        return {"log_loss": surprise, "accuracy": margins.argmax(axis=1) == right}
-    by_row = {}
-    if plan.loss != "squared":
-        by_row[loss_name(plan.loss)] = losses = np.empty(len(targets))
-        _losses(plan.make_loss(), margins[:, 0].copy(), targets, losses)
+        losses[:] = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(targets)), targets.astype(np.intp)]
+    else:
+        _losses(model.plan.make_loss(), margins[:, 0].copy(), targets, losses)
+    return losses
+
+
+def _by_row(model: Model, margins: F64, targets: F64) -> dict[str, Any]:
+    plan = model.plan
+    by_row: dict[str, Any] = (
+        {} if plan.loss == "squared" else {loss_name(plan.loss): row_losses(model, margins, targets)}
+    )
+    if plan.task == "multiclass":
+        return by_row | {"accuracy": margins.argmax(axis=1) == targets}
     if plan.task == "binary":
         by_row["accuracy"] = (margins[:, 0] > 0) == (targets > 0)
     if plan.loss != "hinge":

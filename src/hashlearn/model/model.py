@@ -1,6 +1,5 @@
 """A trained model."""
 
-import dataclasses
 import functools
 import math
 import os
@@ -30,10 +29,13 @@ from hashlearn.settings import MAX_BITS
 class Model:
     """Scoring never changes a model, so any number of threads may score at once."""
 
-    def __init__(self, plan: Plan, names: Names, learned: State | Snapshot) -> None:
+    def __init__(
+        self, plan: Plan, names: Names, learned: State | Snapshot, notes: Mapping[str, Any] | None = None
+    ) -> None:
         self.plan = plan
         self.names = names  # by class number
         self.learned = learned
+        self.notes = dict(notes or {})  # saved with it, and ignored by scoring
 
     def __repr__(self) -> str:
         return f"<hashlearn {self.plan.task} model: {self.plan.loss} loss, {self.plan.bits} bits, {self.rows:,} rows>"
@@ -71,7 +73,8 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path`, whole or not at all."""
         names = self.names[: self.outputs] if self.plan.task == "multiclass" else self.names
-        write_model(Path(path), {"plan": dataclasses.asdict(self.plan), "classes": names}, self.learned)
+        plan, arrays = self.plan.to_json()
+        write_model(Path(path), {"plan": plan, "classes": names, "notes": self.notes, "arrays": arrays}, self.learned)
 
     def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
         """Score one row: the positive class's probability, a dict of probabilities by class, or the value."""
@@ -94,6 +97,7 @@ class Model:
         """The model in the form that can go on learning."""
         for stale in "table", "_one_row":
             self.__dict__.pop(stale, None)
+        self.notes = {}
         if isinstance(self.learned, Snapshot):
             self.learned = self.learned.restore(self.plan.fresh_state(self.outputs))
         return self.learned
@@ -140,7 +144,8 @@ def load(path: str | os.PathLike[str]) -> Model:
     """Open a model that the command or an estimator saved."""
     description, snapshot = read_model(Path(path))
     try:
-        model = Model(Plan.from_json(description["plan"]), description["classes"], snapshot)
+        plan = Plan.from_json(description["plan"], description["arrays"])
+        model = Model(plan, description["classes"], snapshot, description["notes"])
         sound = _fits_its_plan(model, snapshot)
     except (KeyError, TypeError, ValueError, IndexError):
         sound = False

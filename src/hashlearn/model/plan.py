@@ -1,11 +1,16 @@
 """Everything that is settled before learning starts. Resuming, and every later `partial_fit`, keep to it."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from hashlearn.arrays import Mask
 from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander
+from hashlearn.features.idf import Idf
 from hashlearn.features.targets import Labelling
 from hashlearn.learn.losses import Loss, make_loss
 from hashlearn.learn.rules import Rule, make_rule
@@ -27,7 +32,10 @@ class Plan:
     start: float = 0.0  # the intercept before any learning
     l1: float = 0.0
     l2: float = 0.0
+    l2_by_size: bool = False  # it acts on each weight times its feature's typical size
     seed: int = 0
+    solver: str = "online"
+    idf: Idf | None = None
 
     @property
     def task(self) -> str:
@@ -35,7 +43,14 @@ class Plan:
 
     @functools.cached_property
     def expander(self) -> Expander:
-        return Expander(self.bits, self.encoder.kind == "indexed" and self.task != "multiclass", self.crosses)
+        keep_indices = self.encoder.kind == "indexed" and self.task != "multiclass"
+        weigh = self.idf and functools.partial(self.idf.weigh, is_text=self.is_text)
+        return Expander(self.bits, keep_indices, self.crosses, weigh=weigh)
+
+    @property
+    def is_text(self) -> Mask:
+        """By group number; one more entry at the end serves NO_GROUP."""
+        return np.array([field.role == "text" for field in self.encoder.fields] + [False])
 
     def make_loss(self) -> Loss:
         return make_loss(self.loss, self.quantile)
@@ -47,14 +62,20 @@ class Plan:
         outputs = classes if self.task == "multiclass" else None
         return fresh_state(slots or 1 << self.bits, self.start, outputs)
 
+    def to_json(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings, and the arrays that go with them."""
+        settings = dataclasses.asdict(dataclasses.replace(self, idf=None))
+        del settings["idf"]
+        return settings, {} if self.idf is None else {"idf_keys": self.idf.keys, "idf_steps": self.idf.steps}
+
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Plan":
-        """The reverse of `dataclasses.asdict` followed by JSON, which turns tuples into lists."""
+    def from_json(stored: dict[str, Any], arrays: dict[str, Any]) -> "Plan":
         encoder = stored["encoder"]
         fields = tuple(Field(**field) for field in encoder["fields"])
         nested = {
             "encoder": Encoder(**encoder | {"fields": fields, "ignored": tuple(encoder["ignored"])}),
             "labelling": Labelling(**stored["labelling"]),
             "crosses": tuple(map(tuple, stored["crosses"])),
+            "idf": Idf(arrays["idf_keys"], arrays["idf_steps"]) if arrays else None,
         }
         return Plan(**stored | nested)

@@ -1,0 +1,137 @@
+"""The cache: usable rows with their labels as they were read, their crosses unexpanded."""
+
+import json
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from hashlearn.atomic import replacing
+from hashlearn.cache.batches import Batcher, only_usable
+from hashlearn.cache.shelf import Shelf
+from hashlearn.features.classes import Census, Sighting
+from hashlearn.read.rows import Rows
+
+_USUAL = (None, None, 1.0, 1.0, 1.0, 0.0, None)  # of the sizes, hashes, values, labels, weights, offsets and groups
+_TRAILER = struct.Struct("<QI")  # where the description starts, and the checksum of all before the trailer
+
+
+@dataclass
+class RowCache:
+    source: str
+    census: Census
+    shelf: Shelf
+    rows: int = 0
+    features: int = 0
+    notes: dict[str, Any] = field(default_factory=dict)  # about the rows that were left out
+    group_names: tuple[str, ...] = ()
+    _batcher: Batcher = field(default_factory=Batcher)
+
+    @staticmethod
+    def empty(source: str, census: Census, memory: int, folder: Path | None = None) -> "RowCache":
+        return RowCache(source, census, Shelf(memory, _USUAL, folder))
+
+    def add(self, rows: Rows) -> None:
+        for batch in self._batcher.add(only_usable(rows)):
+            self._store(batch)
+
+    def flush(self) -> None:
+        for batch in self._batcher.flush():
+            self._store(batch)
+        self.group_names = self._batcher.group_names
+
+    def close(self) -> None:
+        self.shelf.close()
+
+    def __len__(self) -> int:
+        return len(self.shelf)
+
+    def __getitem__(self, number: int) -> Rows:
+        sizes, hashes, values, labels, weights, offsets, *groups = self.shelf[number]
+
+        def sighting(row: int) -> Sighting:
+            return self.census.sightings.get(labels[row]) or Sighting(f"{labels[row]:g}", "")
+
+        return Rows(
+            np.concatenate(([0], sizes.cumsum(dtype=np.int64))),
+            hashes,
+            values,
+            labels,
+            weights,
+            offsets,
+            place=lambda row: sighting(row).place or self.source,
+            label_text=lambda row: sighting(row).name,
+            skipped=np.zeros(len(labels), np.bool_),
+            groups=groups[0].astype(np.int32) if groups else None,
+            group_names=self.group_names,
+            size=len(labels),
+        )
+
+    def checksum(self) -> int:
+        """Of what the rows say, whatever files they came from."""
+        checksum = 0
+        for number in range(len(self)):
+            for array in self.shelf[number]:
+                checksum = crc32(array.data, checksum)
+        return checksum
+
+    def _store(self, batch: Rows) -> None:
+        sizes = np.diff(batch.starts).astype(np.uint32)
+        groups = [] if batch.groups is None else [batch.groups.astype(np.min_scalar_type(-len(batch.group_names) - 1))]
+        self.shelf.add([sizes, batch.hashes, batch.values, batch.labels, batch.weights, batch.offsets, *groups])
+        self.rows += len(batch)
+        self.features += len(batch.hashes)
+
+    @contextmanager
+    def kept(self, path: Path, key: str) -> Iterator[None]:
+        """Whatever is added within the block also becomes the file `path`, whole or not at all."""
+        with replacing(path) as file:
+            self.shelf.file = Path(file.name).open("r+b")  # noqa: SIM115
+            yield
+            census = self.census
+            description = {
+                "key": key,
+                "entries": self.shelf.entries,
+                "sightings": [(code, *each, census.weights[code]) for code, each in census.sightings.items()],
+                "census": {"rows": census.rows, "overflowed": census.overflowed},
+                "cache": {name: getattr(self, name) for name in ("rows", "features", "notes", "group_names")},
+            }
+            file.seek(self.shelf.stored)
+            file.write(json.dumps(description).encode())
+            file.flush()
+            file.write(_TRAILER.pack(self.shelf.stored, _checksum(self.shelf.file, file.tell())))
+
+    def reopen(self, path: Path, key: str) -> bool:
+        """Take over a kept cache, if it is whole and was made from the same data in the same way."""
+        if not path.is_file() or (size := path.stat().st_size - _TRAILER.size) <= 0:
+            return False
+        with path.open("rb") as file:
+            start, checksum = _TRAILER.unpack(os.pread(file.fileno(), _TRAILER.size, size))
+            opening = b'{"key": %s,' % json.dumps(key).encode()
+            if (
+                start > size
+                or os.pread(file.fileno(), len(opening), start) != opening
+                or _checksum(file, size) != checksum
+            ):
+                return False
+            file.seek(start)
+            description = json.loads(file.read(size - start))
+            self.shelf.file, self.shelf.entries = os.fdopen(os.dup(file.fileno()), "rb"), description["entries"]
+        for code, name, place, weight in description["sightings"]:
+            self.census.sightings[code], self.census.weights[code] = Sighting(name, place), weight
+        vars(self.census).update(description["census"])
+        vars(self).update(description["cache"], group_names=tuple(description["cache"]["group_names"]))
+        return True
+
+
+def _checksum(file: BinaryIO, size: int) -> int:
+    checksum = 0
+    for start in range(0, size, 1 << 20):
+        checksum = crc32(os.pread(file.fileno(), min(1 << 20, size - start), start), checksum)
+    return checksum

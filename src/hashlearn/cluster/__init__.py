@@ -1,0 +1,1 @@
+"""How workers meet. One machine is the cluster of size one."""

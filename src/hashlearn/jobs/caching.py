@@ -1,0 +1,85 @@
+"""Reading the data once into the cache, or finding that an earlier run did."""
+
+import hashlib
+import os
+from contextlib import closing
+from pathlib import Path
+
+import hashlearn
+from hashlearn import hashing
+from hashlearn.cache.rows import RowCache
+from hashlearn.errors import InputError
+from hashlearn.features.classes import Census
+from hashlearn.features.targets import Labelling, Targets
+from hashlearn.jobs.job import Job
+from hashlearn.jobs.progress import Progress, Tally
+from hashlearn.read.data import Data, Files
+from hashlearn.read.encoder import Encoder, Request
+from hashlearn.read.stream import Stream
+
+_MEMORY = 1 << 27
+
+
+def memory_for(data: Data) -> int:
+    """Bytes that one cache may hold before it goes to disk. Whoever has their data in memory has room for more."""
+    return (
+        _MEMORY
+        if isinstance(data, Files)
+        else max(_MEMORY, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16)
+    )
+
+
+def new_cache(job: Job, data: Data, census: Census) -> RowCache:
+    return RowCache.empty(data.name, census, memory_for(data), job.cache_folder)
+
+
+def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
+    """Fill the cache with the training data."""
+    if job.cache_folder is None:
+        read_into(cache, stream, encoder, request, job.progress, job.settings.loss == "poisson")
+        return
+    data = job.data
+    if not isinstance(data, Files) or data.may_stall:
+        raise InputError("--cache needs files: nothing could tell whether a pipe, or data in memory, had changed")
+    job.cache_folder.mkdir(parents=True, exist_ok=True)
+    paths = [Path(file.name).resolve() for file in data.files]
+    path = job.cache_folder / f"{_digest(paths)}.rows"
+    how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, job.settings.loss == "poisson")
+    # The time of the last change, unlike that of modification, cannot be set back.
+    key = _digest(
+        (how, [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)])
+    )
+    if cache.reopen(path, key):
+        job.progress.tell(f"Using the cache {path}")
+        cache.notes["cache"] = "reused"
+        return
+    with cache.kept(path, key):
+        read_into(cache, stream, encoder, request, job.progress, job.settings.loss == "poisson")
+
+
+def read_into(
+    cache: RowCache, stream: Stream, encoder: Encoder, request: Request, progress: Progress, counts_only: bool
+) -> None:
+    # Cached rows forget their lines, so amounts are checked now. The census remembers where each class was first seen.
+    labelling = Labelling("regression", counts_only=counts_only)
+    amounts = Targets(labelling, [], learning=True, skip_bad_rows=request.reading.skip_bad_rows)
+    tally, size, done = Tally(), stream.data.size, 0
+    progress.stage("reading", size)
+    try:
+        with closing(stream.map(encoder, request, lambda rows: rows)) as read:
+            for rows in read:
+                cache.census.add(rows)
+                rows = amounts.apply(rows) if cache.census.overflowed else rows
+                tally.add(rows)
+                cache.add(rows)
+                done += rows.size
+                if size and done and cache.shelf.stored:
+                    cache.shelf.check_room(cache.shelf.stored * (size - done) / done)
+                progress.advance(rows.size, len(rows))
+    finally:
+        cache.flush()
+    cache.notes = dict(tally.report())
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

@@ -1,0 +1,50 @@
+"""A checkpoint is an ordinary model file that also says which job it belongs to, and how far that had come."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from hashlearn.cache.rows import RowCache
+from hashlearn.errors import InputError
+from hashlearn.model.model import Model, load
+from hashlearn.model.plan import Plan
+
+_WORK_PER_SAVE = 10  # times as long as saving takes
+
+
+class Checkpoint:
+    def __init__(self, path: Path, cache: RowCache, plan: Plan, given: object) -> None:
+        """`plan` is the untuned one, and `given` is whatever else changes the result."""
+        self._path = path
+        self._job = {
+            "data": _digest((cache.checksum(), cache.rows, cache.features, cache.group_names)),
+            "settings": _digest((replace(plan, idf=None), given)),
+        }
+        self._due = 0.0
+        self.model = load(path) if path.exists() else None
+        if self.model is not None:
+            if "checkpoint" not in self.model.notes:
+                raise InputError(f"{path}: this is a model, not a checkpoint; it would be overwritten")
+            for part, digest in self._job.items():
+                if self.model.notes["checkpoint"][part] != digest:
+                    raise InputError(
+                        f"{path}: the {part} changed since this checkpoint was written; delete it to start again"
+                    )
+
+    @property
+    def passes(self) -> int:
+        return 0 if self.model is None else int(self.model.notes["checkpoint"]["passes"])
+
+    def save(self, make_model: Callable[[], Model], passes: int, *, if_due: bool = False) -> None:
+        began = time.monotonic()
+        if if_due and began < self._due:
+            return
+        model = make_model()
+        Model(model.plan, model.names, model.learned, {"checkpoint": self._job | {"passes": passes}}).save(self._path)
+        self._due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - began)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

@@ -1,0 +1,55 @@
+"""What every stage of a training job has at hand, and what the job gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hashlearn.cluster.communicator import Alone, Communicator
+from hashlearn.jobs.progress import Progress
+from hashlearn.model.model import Model
+from hashlearn.parallel import available_threads
+from hashlearn.read.data import Data
+from hashlearn.settings import Settings
+
+
+class Saving(NamedTuple):
+    every: int  # rows of the input
+    save: Callable[[Model], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Data
+    settings: Settings
+    resume: Model | None = None  # this very model goes on learning
+    saving: Saving | None = None
+    validation: Data | None = None
+    cache_folder: Path | None = None
+    checkpoint: Path | None = None
+    progress: Progress = field(default_factory=Progress)
+    cluster: Communicator = field(default_factory=Alone)
+
+    @property
+    def solver(self) -> str:
+        return self.settings.solver or ("online" if self.resume or self.saving else "hybrid")
+
+    @property
+    def threads(self) -> int:
+        return self.settings.threads or available_threads()
+
+    @property
+    def skip_bad_rows(self) -> bool:
+        return self.data.reading.skip_bad_rows
+
+
+class Trained(NamedTuple):
+    model: Model
+    report: dict[str, Any]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C came while there was already a usable model."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model

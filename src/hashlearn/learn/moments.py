@@ -1,0 +1,87 @@
+"""How large each feature is and how often it occurs. L-BFGS takes its preconditioner from these."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, mapped_zeros
+from hashlearn.cluster.communicator import Communicator
+from hashlearn.features.block import Block, row_of
+from hashlearn.native.intrinsics import prefetch
+from hashlearn.native.jit import f64, i64, kernel, u64
+
+_PRESENT, _SUM, _SQUARES, _LARGEST = range(4)
+
+
+class Sizes(NamedTuple):
+    """By slot number. Square roots, because float32 could not hold the squares of all that it can hold."""
+
+    mean: F32  # 0 for many outputs, which are not centred
+    spread: F32  # √Σ weight·(x − mean)², over all rows
+    typical: F32  # the size of x where it is not 0; or twice its deviation, if it hardly varies
+    largest: F32
+    weight: float  # of all rows
+    squared_length: float  # of the average row
+    relative_length: float  # the same with each x over its largest
+    typical_length: float  # the same with each x over its typical size
+
+
+class Moments:
+    def __init__(self, size: int, outputs: int) -> None:
+        self._size, self._outputs = size, outputs
+        self._table = mapped_zeros(4 * (size + 1), np.float64).reshape(-1, 4)
+        self._weight = np.zeros(1)
+
+    def add(self, block: Block) -> None:
+        _add(block, self._table)
+        self._weight += block.weights.sum()
+
+    def sizes(self, cluster: Communicator) -> Sizes:
+        if cluster.size > 1:
+            largest = self._table[:, _LARGEST].copy()
+            for array in self._table, self._weight:
+                cluster.allreduce(array)
+            cluster.allreduce(largest, "max")
+            self._table[:, _LARGEST] = largest
+        weight = float(self._weight[0])
+        mean, spread, typical, largest = np.zeros((4, self._size), np.float32)
+        lengths = _derive(self._table, self._outputs, weight, mean, spread, typical, largest)
+        return Sizes(mean, spread, typical, largest, weight, *(each / weight for each in lengths))
+
+
+@kernel
+def _add(block: Block, table: F64) -> None:
+    for row in range(len(block.weights)):
+        weight = block.weights[row]
+        slots, values, ahead = row_of(block, row)
+        for at in range(len(slots) if weight > 0 else 0):
+            prefetch(table, 4 * i64(ahead[at]))
+            slot, x = u64(slots[at]), f64(values[at])
+            table[slot, _PRESENT] += weight
+            table[slot, _SUM] += weight * x
+            table[slot, _SQUARES] += weight * x * x
+            table[slot, _LARGEST] = max(table[slot, _LARGEST], abs(x))
+
+
+@kernel
+def _derive(
+    table: F64, outputs: int, weight: float, mean: F32, spread: F32, typical: F32, largest: F32
+) -> tuple[float, float, float]:
+    squared_length = relative_length = typical_length = 0.0
+    for slot in range(len(mean)):
+        present, total, squares, most = table[slot, 0], table[slot, 1], table[slot, 2], table[slot, 3]
+        if squares == 0:
+            continue
+        varying = max(squares - total * total / weight, 1e-10 * squares)
+        size = min(squares, 4 * varying) / present
+        squared_length += squares
+        relative_length += squares / most**2
+        typical_length += min(squares / size, 4 * weight)
+        if outputs == 1:
+            mean[slot] = total / weight
+        root = np.sqrt(varying if outputs == 1 else squares)
+        for each in range(slot, slot + outputs):  # where features overlap, the larger decides
+            spread[each] = max(spread[each], min(root, 1e38))
+            typical[each] = max(typical[each], np.sqrt(size if outputs == 1 else squares / present))
+            largest[each] = max(largest[each], most)
+    return squared_length, relative_length, typical_length

@@ -1,0 +1,116 @@
+"""Numbers for the slots that occur, the most frequent first.
+
+Vectors, and whatever travels between workers, then cover only those slots; and the ones that most rows touch share a
+few cache lines and pages.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import I64, U8, U32, mapped_zeros, recycled
+from hashlearn.cluster.communicator import Communicator
+from hashlearn.features.block import LOOKAHEAD, Block
+from hashlearn.native.intrinsics import bytes_equal, prefetch, trailing_zeros
+from hashlearn.native.jit import i64, inline, kernel, u64
+
+_OFTEN = 255  # counts stop here
+_RANKS = np.array([0 if count == _OFTEN else 9 - count.bit_length() for count in range(_OFTEN + 1)], np.uint8)
+
+
+class Numbering(NamedTuple):
+    """The outputs of one feature have consecutive slots, and they get consecutive numbers."""
+
+    slots: U32  # rising
+    numbers: U32  # of each of those slots
+    hot: int  # the numbers below this occur often
+    by_slot: U32  # one more than a feature's number, or 0 for a feature that does not occur
+
+    @property
+    def size(self) -> int:
+        return len(self.slots)
+
+    def apply(self, block: Block) -> Block:
+        """A feature that does not occur gets the number `size`, where weights stay 0."""
+        numbers = recycled(len(block.slots), np.uint32)
+        _renumber(block.slots, self.by_slot, self.size, numbers)
+        return block._replace(slots=numbers)
+
+
+class SlotCounts:
+    def __init__(self, bits: int) -> None:
+        self._counts = mapped_zeros(max(1 << bits, 64), np.uint8)
+
+    def add(self, block: Block) -> None:
+        _count(block.slots, self._counts)
+
+    def numbering(self, outputs: int, cluster: Communicator) -> Numbering:
+        cluster.allreduce(self._counts, "max")
+        firsts = np.empty(np.count_nonzero(self._counts), np.uint32)
+        _list_used(self._counts, firsts)
+        ranks = _RANKS[self._counts[firsts]]
+        sizes = np.zeros(_RANKS.max() + 1, np.int64)
+        _rank_runs(firsts, outputs, ranks, sizes)
+        slots, numbers = np.empty((2, sizes.sum()), np.uint32)
+        by_slot = mapped_zeros(len(self._counts), np.uint32, huge_pages=len(firsts) > len(self._counts) >> 12)
+        _number(firsts, outputs, ranks, sizes.cumsum() - sizes, slots, numbers, by_slot)
+        return Numbering(slots, numbers, int(sizes[0]), by_slot)
+
+
+@kernel
+def _count(slots: U32, counts: U8) -> None:
+    for at in range(len(slots)):
+        prefetch(counts, slots[u64(min(at + LOOKAHEAD, len(slots) - 1))])
+        counts[slots[at]] += counts[slots[at]] < _OFTEN
+
+
+@kernel
+def _list_used(counts: U8, firsts: U32) -> None:
+    found = 0
+    for base in range(0, len(counts), 64):
+        mask = ~bytes_equal(counts, base, 0)
+        while mask:
+            firsts[u64(found)] = base + trailing_zeros(mask)
+            mask &= mask - u64(1)
+            found += 1
+
+
+@inline
+def _end_of_run(firsts: U32, start: int, outputs: int) -> int:
+    """Features whose slots overlap form a run, which must stay in one piece."""
+    end = start + 1
+    while end < len(firsts) and i64(firsts[end]) < i64(firsts[end - 1]) + outputs:
+        end += 1
+    return end
+
+
+@kernel
+def _rank_runs(firsts: U32, outputs: int, ranks: U8, sizes: I64) -> None:
+    start = 0
+    while start < len(firsts):
+        end = _end_of_run(firsts, start, outputs)
+        for at in range(start + 1, end):
+            ranks[start] = min(ranks[start], ranks[at])
+        sizes[ranks[start]] += i64(firsts[end - 1]) + outputs - i64(firsts[start])
+        start = end
+
+
+@kernel
+def _number(firsts: U32, outputs: int, ranks: U8, free: I64, slots: U32, numbers: U32, by_slot: U32) -> None:
+    start = listed = 0
+    while start < len(firsts):
+        end, shift = _end_of_run(firsts, start, outputs), free[ranks[start]] - i64(firsts[start])
+        for at in range(start, end):
+            by_slot[firsts[at]] = i64(firsts[at]) + shift + 1
+        for slot in range(i64(firsts[start]), i64(firsts[end - 1]) + outputs):
+            slots[u64(listed)], numbers[u64(listed)] = slot, slot + shift
+            listed += 1
+        free[ranks[start]] = i64(firsts[end - 1]) + outputs + shift
+        start = end
+
+
+@kernel
+def _renumber(slots: U32, by_slot: U32, absent: int, numbers: U32) -> None:
+    for at in range(len(slots)):
+        prefetch(by_slot, slots[u64(min(at + LOOKAHEAD, len(slots) - 1))])
+        numbers[at] = min(u64(i64(by_slot[slots[at]]) - 1), u64(absent))
