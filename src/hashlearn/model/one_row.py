@@ -26,6 +26,8 @@ from hashlearn.settings import Reading
 if TYPE_CHECKING:
     from hashlearn.model.model import Model
 
+Scorer = Callable[[Any], Any]
+
 _CONTAINERS = tuple(b"[({")
 _LOWER_B, _APOSTROPHE = b"b'"
 
@@ -47,7 +49,7 @@ class _Buffers(NamedTuple):
     margins: F64
 
 
-def one_row_scorer(model: "Model") -> Callable[[Any], Any]:
+def one_row_scorer(model: "Model") -> Scorer:
     encoder, link = model.plan.encoder, model.link
     classes, order = model.classes if model.names else [], model.class_order
     request = Request(Reading(), offset=encoder.offset, groups=model.plan.expander.needs_groups)
@@ -72,7 +74,7 @@ def one_row_scorer(model: "Model") -> Callable[[Any], Any]:
     return _quick_scorer(model, answer if multiclass else None, carefully)
 
 
-def _quick_scorer(model: "Model", answer: Callable[[F64], Any] | None, carefully: Callable[[Any], Any]) -> Any:
+def _quick_scorer(model: "Model", answer: Callable[[F64], Any] | None, carefully: Scorer) -> Scorer:
     encoder, link = model.plan.encoder, model.link_one
     names = [field.name for field in encoder.fields] + [encoder.offset] * (encoder.offset is not None)
     ways = np.append(encoder.ways, np.array([(NUMBER, 0, len(names) - 1, 0)], WAY))[: len(names)]
@@ -86,7 +88,7 @@ def _quick_scorer(model: "Model", answer: Callable[[F64], Any] | None, carefully
     def quickly(row: Any) -> Any:
         try:
             values = pick(row)
-        except (KeyError, TypeError):
+        except (LookupError, TypeError):
             fits = isinstance(row, dict) and row.keys() | gaps.keys() == set(names)
             return quickly(gaps | row) if fits else carefully(row)
         try:

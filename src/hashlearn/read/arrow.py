@@ -15,7 +15,7 @@ from hashlearn.arrays import I64, recycled
 from hashlearn.errors import InputError, quoted
 from hashlearn.native.intrinsics import PADDING
 from hashlearn.read.rows import Strings
-from hashlearn.read.table import Cells, Column, Numbers, Table
+from hashlearn.read.table import Cells, Column, Numbers, Table, fractions_in_lists, pack
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ALL_VALID = np.frombuffer(b"", np.uint8)
@@ -28,7 +28,7 @@ class ArrowTable(Table):
     def strings(self, position: int) -> Column:
         array = self.arrays[position]
         if types.is_dictionary(array.type) and len(array.dictionary) <= 2 * len(array):
-            take = _values(array.indices, array.type.index_type.to_pandas_dtype()).astype(np.int64)
+            take = values_of(array.indices, array.type.index_type.to_pandas_dtype()).astype(np.int64)
             if array.indices.null_count:
                 take[~_valid_mask(array.indices)] = -1
             return Column(self._cells(position, array.dictionary)[0], 0, take)
@@ -41,11 +41,11 @@ class ArrowTable(Table):
             return None
         kind = array.type
         if dates and (types.is_timestamp(kind) or types.is_date32(kind)):
-            stored = _values(array, np.int32 if types.is_date32(kind) else np.int64)
+            stored = values_of(array, np.int32 if types.is_date32(kind) else np.int64)
             values = stored * np.int64(86_400) if types.is_date32(kind) else stored // _PER_SECOND[kind.unit]
         elif not dates and (types.is_integer(kind) or types.is_floating(kind) or types.is_duration(kind)):
             wide = np.float64 if types.is_floating(kind) else np.uint64 if kind == pa.uint64() else np.int64
-            values = _values(array, np.int64 if types.is_duration(kind) else kind.to_pandas_dtype())
+            values = values_of(array, np.int64 if types.is_duration(kind) else kind.to_pandas_dtype())
             values = values / _PER_SECOND[kind.unit] if types.is_duration(kind) else values.astype(wide, copy=False)
         else:
             return None
@@ -63,18 +63,17 @@ class ArrowTable(Table):
         if not _is_list(array.type):
             return None
         lengths = array.value_lengths().cast(pa.int64())
-        sizes = _values(lengths, np.int64) * (_valid_mask(lengths) if lengths.null_count else 1)
+        sizes = values_of(lengths, np.int64) * (_valid_mask(lengths) if lengths.null_count else 1)
         items = _decoded(array.flatten())
         if types.is_floating(items.type) and not types.is_integer(_whole_if_possible(items).type):
-            raise InputError(
-                f"{self.source}: the lists in column {quoted(self.names[position])} hold fractions, and a list is a bag "
-                "of categories; give each number a column of its own, or leave it out with --ignore"
-            )
+            raise fractions_in_lists(self, position)
         cells, take = self._cells(position, items)
         return np.concatenate(([0], sizes.cumsum())), cells if take is None else _with_gaps_empty(cells, take)
 
     def _cells(self, position: int, array: Any) -> tuple[Cells, I64 | None]:
         """The array as strings; and which to take, if a null hides one that is not empty."""
+        if types.is_floating(array.type) and types.is_floating((array := _whole_if_possible(array)).type):
+            return _printed(array), None
         try:
             array = _as_strings(array)
         except pa.ArrowException:
@@ -94,10 +93,16 @@ class ArrowTable(Table):
         if size:
             text[:size] = np.frombuffer(data, np.uint8, size, first)
         rows = np.arange(len(array))
-        hidden = array.null_count and np.diff(edges)[~_valid_mask(array)].any()
-        return Cells(text, edges - np.uint32(first), rows, 0), np.where(
-            _valid_mask(array), rows, -1
-        ) if hidden else None
+        cells = Cells(text, edges - np.uint32(first), rows, 0)
+        if array.null_count and np.diff(edges)[~(valid := _valid_mask(array))].any():
+            return cells, np.where(valid, rows, -1)
+        return cells, None
+
+
+def _printed(floats: Any) -> Cells:
+    """As Python prints them. Arrow would write 12345678901 with an exponent, and so make it another category."""
+    values = values_of(floats, floats.type.to_pandas_dtype())
+    return pack(map(str, np.where(_valid_mask(floats), values, np.nan) if floats.null_count else values))
 
 
 def _with_gaps_empty(cells: Cells, take: I64) -> Cells:
@@ -105,7 +110,7 @@ def _with_gaps_empty(cells: Cells, take: I64) -> Cells:
     return cells._replace(edges=edges, firsts=np.where(take < 0, len(take), take))
 
 
-def _values(array: Any, dtype: Any) -> Any:
+def values_of(array: Any, dtype: Any) -> Any:
     size = np.dtype(dtype).itemsize
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), size * array.offset if len(array) else 0)
 
@@ -142,9 +147,7 @@ def _as_strings(array: Any) -> Any:
     kind = array.type
     if kind in (pa.string(), pa.binary()):
         return array
-    if types.is_floating(kind):
-        array = _whole_if_possible(array)
-    elif types.is_timestamp(kind):
+    if types.is_timestamp(kind):
         array = array.cast(pa.timestamp(kind.unit)).cast(pa.timestamp("s"), safe=False)
     binary = types.is_large_binary(kind) or types.is_fixed_size_binary(kind) or types.is_binary_view(kind)
     return array.cast(pa.binary() if binary else pa.string())

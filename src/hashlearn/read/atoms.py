@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from hashlearn.arrays import I64, U32
+from hashlearn.arrays import I64, U32, recycled
 from hashlearn.errors import quoted
 from hashlearn.native.jit import kernel, u64
 from hashlearn.read import cells as cell
-from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, Atoms, read_all_cells, read_numbers
+from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells, read_numbers
 from hashlearn.read.rows import Rows, Strings
 from hashlearn.read.table import Cells, Column, Table, pack
 
 Ways = np.ndarray[tuple[int, ...], np.dtype[np.void]]
+
+_EMPTY = pack([""])
 
 
 def read_columns(table: Table, ways: Ways) -> tuple[Atoms, int]:
@@ -29,6 +31,8 @@ def _read_column(table: Table, way: Ways, out: Atoms) -> int:
         if kind != LABEL or not (np.abs(out.numbers) >= 2**53).any():  # labels that large are names
             return faults
     column = _nothing(table.count) if position == ABSENT else table.strings(position)
+    if kind != CATEGORY and column.cells.gap == 0:
+        column = column._replace(cells=_apart(column.cells))
     way["position"] = column.position
     if column.take is None:
         return read_all_cells(column.cells, way, table.decimal_mark, out)
@@ -41,7 +45,12 @@ def _read_column(table: Table, way: Ways, out: Atoms) -> int:
     return faults and int((out.states >= cell.UNREADABLE).sum())
 
 
-_EMPTY = pack([""])
+def _apart(cells: Cells) -> Cells:
+    """Arrow's strings touch, and the digits of one would run on into the next."""
+    count = len(cells.firsts)
+    text, edges = recycled(len(cells.text) + count, np.uint8), np.empty(count + 1, np.uint32)
+    cell.copy_apart(cells, text, edges)
+    return Cells(text, edges, np.arange(count), 1)
 
 
 def _nothing(rows: int) -> Column:
@@ -67,6 +76,15 @@ def locate_in(cells: Cells, position: int = 0) -> Strings:
     starts, ends = np.empty((2, len(cells.firsts)), np.int64)
     cell.locate_cells(cells, position, starts, ends)
     return Strings(cells.text, starts, ends)
+
+
+def first_filled(table: Table, position: int) -> int | None:
+    """The first row in which a column is not missing."""
+    if table.holds_lists(position) and (items := table.items(position)):
+        filled = np.diff(items[0]) > 0
+    else:
+        filled = read_columns(table, np.array([(NUMBER, 0, position, 0)], WAY))[0].states[0] != cell.MISSING
+    return int(filled.argmax()) if filled.any() else None
 
 
 def describe_fault(name: str, spelled: str, kind: int, state: int, is_feature: bool) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hashlearn.arrays import F64, I64, U8, U32, recycled
 from hashlearn.hashing import hash_bytes, hash_integer
-from hashlearn.native.intrinsics import load_word
+from hashlearn.native.intrinsics import float_bits, load_word
 from hashlearn.native.jit import f64, i64, inline, kernel, outline, u32, u64
 from hashlearn.read.chunks import SPACE
 from hashlearn.read.dates import DAY_FIRST, EITHER_ORDER, MONTH_FIRST, parse_date
@@ -52,10 +52,10 @@ class Atoms(NamedTuple):
 
     @staticmethod
     def empty(columns: int, rows: int) -> "Atoms":
-        return Atoms(*(recycled(columns * rows, kind).reshape(columns, rows) for kind in _ATOM_TYPES))
+        return Atoms._make(recycled(columns * rows, kind).reshape(columns, rows) for kind in _ATOM_TYPES)
 
     def only(self, column: int) -> "Atoms":
-        return Atoms(*(part[column : column + 1] for part in self))
+        return Atoms._make(part[column : column + 1] for part in self)
 
 
 _ATOM_TYPES: tuple[Any, ...] = (np.float64, np.uint32, np.uint8)
@@ -85,7 +85,7 @@ def is_missing(text: U8, start: int, end: int) -> bool:
 def category_code(text: U8, start: int, end: int, seed: int) -> int:
     if end - start <= 5:
         word = folded_word(text, start, end)
-        if word == _TRUE or word == _FALSE:
+        if (word == _TRUE) | (word == _FALSE):
             return hash_bytes(_BOOLEANS, 0, 4, seed) if word == _TRUE else hash_bytes(_BOOLEANS, 4, 9, seed)
         end = start if is_missing(text, start, end) else end
     # pandas writes the whole numbers of a column with gaps as 5.0
@@ -97,17 +97,22 @@ def category_code(text: U8, start: int, end: int, seed: int) -> int:
 @outline
 def _spelled_number(text: U8, start: int, end: int, mark: int) -> tuple[float, int]:
     """The value and the state of a cell whose decimal mark is `mark`, or unknown."""
-    with_comma, comma_end = parse_number(text, start, i64(COMMA), i64(POINT)) if mark == COMMA else (0.0, start)
+    with_comma, comma_end = parse_number(text, start, end, i64(COMMA), i64(POINT)) if mark == COMMA else (0.0, start)
     if comma_end == end:
         return with_comma, PLAIN
-    value, stop = parse_number(text, start, i64(POINT), i64(UNGROUPED))
+    value, stop = parse_number(text, start, end, i64(POINT), i64(UNGROUPED))
     if stop != end and text[stop] in (COMMA, POINT) and mark != COMMA:
-        value, stop = parse_number(text, start, i64(POINT), i64(COMMA))
-        with_comma, comma_end = parse_number(text, start, i64(COMMA), i64(POINT))
+        value, stop = parse_number(text, start, end, i64(POINT), i64(COMMA))
+        with_comma, comma_end = parse_number(text, start, end, i64(COMMA), i64(POINT))
         if comma_end == end and mark != POINT:
             return with_comma, AMBIGUOUS if stop == end else PLAIN
     if stop == end:
         return value, PLAIN
+    if stop > start and (text[stop] == SPACE or text[stop] >= 0x80):  # spaces between thousands leave no doubt
+        for point in POINT, COMMA:
+            value, stop = parse_number(text, start, end, i64(point), i64(SPACE))
+            if stop == end:
+                return value, PLAIN
     if is_missing(text, start, end) or folded_word(text, start, end) in _NO_NUMBER:
         return math.nan, MISSING
     return math.nan, INFINITE if spells_infinity(text, start, end) else UNREADABLE
@@ -119,6 +124,12 @@ def _judged(value: float, whole: int, seed: int) -> tuple[float, int, int]:
     if abs(value) < _EXACT_BELOW:
         return value, hash_integer(i64(value), seed), PLAIN
     return value, hash_integer(whole, seed), PLAIN if abs(value) <= LARGEST_FLOAT32 else INFINITE
+
+
+@inline
+def _whole_of(value: float) -> int:
+    """What names a large float: the integer that it equals, where there is one."""
+    return i64(value) if abs(value) < 2.0**63 else float_bits(value)
 
 
 @inline
@@ -139,8 +150,10 @@ def _rarer_number(text: U8, start: int, end: int, seed: int, mark: int) -> tuple
     if abs(value) < _EXACT_BELOW and (text[first] != ZERO or value != math.floor(value)):
         return _judged(value, 0, seed)
     digits, _, stop = append_digits(text, first, u64(0))
+    if stop < end or end - first == 1:
+        return _judged(value, _whole_of(value), seed)
     value, code, state = _judged(value, i64(digits) if value >= 0 else -i64(digits), seed)
-    return value, code, IDENTIFIER if stop >= end and end - first > 1 and state == PLAIN else state
+    return value, code, IDENTIFIER if state == PLAIN else state
 
 
 @outline
@@ -197,7 +210,7 @@ def read_numbers(column: Numbers, seed: int, whole_type: bool, out: Atoms) -> in
     faults = 0
     for row in range(len(column.values)):
         stored, bit = column.values[row], u64(column.first_bit + row)
-        value, code, state = _judged(f64(stored), i64(stored), seed)
+        value, code, state = _judged(f64(stored), i64(stored) if whole_type else _whole_of(f64(stored)), seed)
         if whole_type and abs(value) >= _EXACT_BELOW:
             state = IDENTIFIER
         missing = math.isnan(value) | (
@@ -207,6 +220,19 @@ def read_numbers(column: Numbers, seed: int, whole_type: bool, out: Atoms) -> in
         out.numbers[0, row], out.codes[0, row], out.states[0, row] = value, code, state
         faults += state >= UNREADABLE
     return faults
+
+
+@kernel
+def copy_apart(cells: Cells, text: U8, edges: U32) -> None:
+    """Copy one column so that a zero byte follows each cell."""
+    to = 0
+    edges[0] = u32(0xFFFFFFFF)
+    for row in range(len(cells.firsts)):
+        start, end = cell_bounds(cells, cells.firsts[row])
+        for at in range(start, end):
+            text[u64(to + at - start)] = cells.text[u64(at)]
+        to += end - start + 1
+        text[to - 1], edges[row + 1] = 0, to - 1
 
 
 @kernel

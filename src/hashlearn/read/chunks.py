@@ -14,6 +14,7 @@ from hashlearn.read.files import ByteStream
 CHUNK_BYTES = (1 << 21) - 2 * PADDING
 MAX_RECORD_BYTES = 1 << 28
 TAB, NEWLINE, RETURN, SPACE = b"\t\n\r "
+NOT_UTF8 = "the text is not UTF-8; name its --encoding, such as cp1252"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -33,8 +34,7 @@ class Chunk:
         try:
             str(self.text[: self.length].data, "utf-8")
         except UnicodeDecodeError as error:
-            cause = "the text is not UTF-8; name its --encoding, such as cp1252"
-            raise InputError(f"{self.place(error.start)}: {cause}") from None
+            raise InputError(f"{self.place(error.start)}: {NOT_UTF8}") from None
 
     def decoded(self, start: int, end: int) -> str:
         return self.text[start:end].tobytes().decode(errors="replace")
@@ -57,6 +57,16 @@ def append_positions(mask: int, base: int, positions: U32, count: int) -> int:
         count += 12
         if count >= after:
             return after
+
+
+@inline
+def find_byte(text: U8, at: int, length: int, byte: int) -> int:
+    while at < length:
+        mask = bytes_equal(text, at, byte)
+        if mask:
+            return min(at + trailing_zeros(mask), length)
+        at += 64
+    return length
 
 
 @kernel

@@ -112,8 +112,10 @@ def parse_date(text: U8, start: int, end: int, order: int) -> tuple[float, int]:
         year, month, day = first, second, third
     elif third_digits == 4 or (third_digits == 2 and (named or mark == _SLASH)):
         year = third if third_digits == 4 else 1969 + (third - 69) % 100
-        if named or mark == POINT:
+        if named:
             order = MONTH_FIRST if first_digits == _NAMED else DAY_FIRST
+        elif mark == POINT:  # the countries that write dots put the day first
+            order = order or DAY_FIRST
         elif first != second:
             shown = DAY_FIRST if first > 12 else MONTH_FIRST if second > 12 else order or EITHER_ORDER
             order = order or shown

@@ -9,9 +9,18 @@ import numpy as np
 
 from hashlearn.arrays import I64, U8, U32, recycled
 from hashlearn.errors import InputError
-from hashlearn.native.intrinsics import bytes_equal, bytes_up_to, trailing_zeros
+from hashlearn.native.intrinsics import bytes_equal, bytes_up_to
 from hashlearn.native.jit import i64, inline, kernel, outline, u32, u64
-from hashlearn.read.chunks import NEWLINE, RETURN, SPACE, Chunk, after_last_line, append_positions, first_bits
+from hashlearn.read.chunks import (
+    NEWLINE,
+    RETURN,
+    SPACE,
+    Chunk,
+    after_last_line,
+    append_positions,
+    find_byte,
+    first_bits,
+)
 from hashlearn.read.dialect import Dialect
 from hashlearn.read.table import Cells, Table
 
@@ -50,7 +59,7 @@ def read_delimited(chunk: Chunk, dialect: Dialect, *, skip_bad_rows: bool) -> Ta
     if broken.any():
         row = int(broken.argmax())
         if not skip_bad_rows:
-            raise InputError(f"{chunk.place(int(positions[row]))}: {_why_broken(widths[row], dialect)}")
+            raise InputError(f"{chunk.place(int(positions[row]))}: {_why_broken(int(widths[row]), dialect)}")
         # They all read one row of empty cells, placed after the real ones.
         edges = np.concatenate([edges[:edge_count], np.full(width + 1, chunk.length - 1, np.uint32)])
         firsts[broken] = edge_count
@@ -123,9 +132,6 @@ def _split_quoted(text: U8, length: int, marks: _Marks, edges: U32, width: int, 
     row = kept = read = 0
     while read + 1 < len(edges):
         first, open_quote = kept, False
-        blank = _is_blank_row(
-            text, _after(edges, kept), _find(text, _after(edges, kept), length, NEWLINE), marks.delimiter, width
-        )
         while kept == first or text[edges[kept]] != NEWLINE:
             start = _after(edges, kept)
             while text[start] == SPACE and marks.delimiter != SPACE:
@@ -141,27 +147,22 @@ def _split_quoted(text: U8, length: int, marks: _Marks, edges: U32, width: int, 
             kept += 1
             edges[kept] = edges[read]
         firsts[row], widths[row] = first, _OPEN_QUOTE if open_quote else kept - first
-        row += not blank
+        filled = width == 1
+        for edge in range(first, kept):
+            if not _is_blank_row(text, _after(edges, edge), i64(edges[edge + 1]), SPACE, width):
+                filled = True
+                break
+        row += filled
     return row
-
-
-@inline
-def _find(text: U8, at: int, length: int, byte: int) -> int:
-    while at < length:
-        mask = bytes_equal(text, at, byte)
-        if mask:
-            return min(at + trailing_zeros(mask), length)
-        at += 64
-    return length
 
 
 @outline
 def _closing_quote(text: U8, opening: int, length: int, marks: _Marks) -> int:
     """Where the cell that opens with a quote closes it, or why it does not."""
-    limit = _find(text, opening, length, NEWLINE) + 1 if marks.loose_quotes else length
-    at = _find(text, opening + 1, limit, _QUOTE)
+    limit = find_byte(text, opening, length, NEWLINE) + 1 if marks.loose_quotes else length
+    at = find_byte(text, opening + 1, limit, _QUOTE)
     while at + 1 < limit and text[at + 1] == _QUOTE:
-        at = _find(text, at + 2, limit, _QUOTE)
+        at = find_byte(text, at + 2, limit, _QUOTE)
     after = at + 1
     while after < limit and text[after] != marks.delimiter and text[after] in (SPACE, RETURN):
         after += 1
@@ -174,7 +175,7 @@ def _closing_quote(text: U8, opening: int, length: int, marks: _Marks) -> int:
 def _unquote(text: U8, opening: int, closing: int) -> None:
     """The quotes become spaces, which readers of cells trim, and each doubled quote becomes one."""
     text[opening] = SPACE
-    to = at = _find(text, opening, closing, _QUOTE)
+    to = at = find_byte(text, opening, closing, _QUOTE)
     while at < closing:
         text[to] = text[at]
         at += 1 + (text[at] == _QUOTE)
@@ -187,7 +188,7 @@ def _unquote(text: U8, opening: int, closing: int) -> None:
 def _after_last_record(text: U8, length: int, marks: _Marks) -> int:
     cut = at = 0
     while True:
-        quote = _find(text, at, length, _QUOTE)
+        quote = find_byte(text, at, length, _QUOTE)
         end = quote
         while end > at and text[end - 1] != NEWLINE:
             end -= 1
@@ -202,4 +203,4 @@ def _after_last_record(text: U8, length: int, marks: _Marks) -> int:
             closing = _closing_quote(text, quote, length, marks)
             if closing == _RUNS_ON:
                 return cut
-            at = _find(text, quote, length, NEWLINE) if closing == _MALFORMED else closing + 1
+            at = find_byte(text, quote, length, NEWLINE) if closing == _MALFORMED else closing + 1

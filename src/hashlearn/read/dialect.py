@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hashlearn.errors import InputError
+from hashlearn.read.chunks import MAX_RECORD_BYTES, NOT_UTF8
 from hashlearn.read.numbers import COMMA, POINT
 from hashlearn.read.table import NO_DECIMAL_MARK, Needs, column_key
 from hashlearn.settings import Reading
 
 _DELIMITERS = "\t;|,"  # a comma is the likeliest to be mere text, so it loses ties
+_NO_DELIMITER = "\x1f"  # for a single column, in which a comma is text
 _RECORDS = 200
 _MOST_TITLES = 30
 # Spellings that cannot be a thousands separator.
@@ -40,81 +42,108 @@ class _Record(NamedTuple):
     end: int
 
 
+class _Split(NamedTuple):
+    """The first lines, as one delimiter would split them."""
+
+    delimiter: str
+    records: list[_Record]  # without the blank ones
+    bare_quotes: bool  # some quotes are not well formed, so all were taken for text
+
+    @property
+    def usual_width(self) -> tuple[int, int]:
+        """The commonest count of cells, and how many records have it."""
+        widths = Counter(len(record.cells) for record in self.records)
+        return max(widths.items(), key=lambda item: (item[1], item[0]))
+
+    @property
+    def loose_quotes(self) -> bool:
+        if self.delimiter == "\t":
+            return all(record.end == record.start + 1 for record in self.records)
+        return self.bare_quotes and self.delimiter == _NO_DELIMITER
+
+
 def sniff(opening: bytes, source: str, tabs: bool, reading: Reading, needs: Needs) -> Dialect:
     lines = [line.decode(errors="surrogateescape") for line in itertools.islice(io.BytesIO(opening), 5 * _RECORDS)]
     if len(lines) == 1 and "\r" in lines[0].strip():
         raise InputError(f"{source}, line 1: the lines end in CR alone; save the file with LF or CRLF line ends")
-    wanted = set(map(column_key, needs.names))
-    candidates = reading.delimiter or ("\t" + _DELIMITERS if tabs else _DELIMITERS)
-    tried = {delimiter: _records(lines, delimiter) for delimiter in candidates}
-    merits = {delimiter: _merit(records, wanted) for delimiter, records in tried.items()}
-    delimiter = max(merits, key=merits.__getitem__)
-    if merits[delimiter][1] == 0 and reading.delimiter is None:  # a single column, in which a comma is text
-        delimiter = "\x1f"
-        tried[delimiter] = _records(lines, delimiter)
-    records = tried[delimiter]
-    if not records:
+    headerless = reading.no_header or needs.numbered > 0
+    # A number among the cells is far more often data than the name of a column.
+    wanted = set() if headerless else {key for key in needs.keys if not key.isdigit()}
+    split = _split(lines, reading.delimiter) if reading.delimiter else _best_split(lines, tabs, wanted, headerless)
+    if not split.records:
         raise InputError(f"{source}: the file is empty")
 
-    first = _first_of_the_table(records, wanted if not reading.no_header else set())
-    header = records[first]
-    headerless = reading.no_header or (needs.numbered > 0 and not wanted <= set(map(column_key, header.cells)))
-    if headerless:
-        header = records[_first_of_the_table(records, set())]
-    names = _numbered(len(header.cells), source, needs) if headerless else [name.strip() for name in header.cells]
-    preamble = "".join(lines[: header.start if headerless else header.end]).encode(errors="surrogateescape")
-    if not preamble.isascii() and not _is_utf8("".join(names)):
-        raise InputError(f"{source}, line {header.end}: the text is not UTF-8; name its --encoding, such as cp1252")
-    loose_quotes = delimiter in "\t\x1f" and all(record.end == record.start + 1 for record in records)
+    top = _top_of_the_table(split, wanted, headerless)
+    names = _numbered(len(top.cells), source, needs) if headerless else [name.strip() for name in top.cells]
+    if any("\udc80" <= character <= "\udcff" for character in "".join(names)):
+        raise InputError(f"{source}, line {top.end}: {NOT_UTF8}")
+    if not headerless and not needs.only:
+        _refuse_data_as_header(names, f"{source}, line {top.end}", needs)
+    preamble = "".join(lines[: top.start if headerless else top.end]).encode(errors="surrogateescape")
     return Dialect(
-        ord(delimiter), tuple(names), headerless, len(preamble), loose_quotes, _decimal_mark(records, delimiter)
+        ord(split.delimiter), tuple(names), headerless, len(preamble), split.loose_quotes, _decimal_mark(split)
     )
 
 
-def _is_utf8(text: str) -> bool:
-    return not any("\udc80" <= character <= "\udcff" for character in text)
+def _best_split(lines: list[str], tabs: bool, wanted: set[str], headerless: bool) -> _Split:
+    """Finding the columns that we were told of counts most; then rows of one width."""
+
+    def merit(split: _Split) -> tuple[int, float]:
+        if not split.records:
+            return 0, 0
+        top, (width, count) = _top_of_the_table(split, wanted, headerless), split.usual_width
+        found = _count_wanted(top, wanted)
+        divides = len(top.cells) > 1 and (found or width > 1)
+        return found, round(count / len(split.records), 1) + 0.01 if divides else 0
+
+    best = max((_split(lines, delimiter) for delimiter in _DELIMITERS), key=merit)
+    return best if merit(best)[1] else _split(lines, "\t" if tabs else _NO_DELIMITER)
 
 
-def _records(lines: list[str], delimiter: str) -> list[_Record]:
-    """The first records that are not blank. Between tabs, quotes count only if all of them are well formed."""
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 28))
-    lines = [
-        line.replace("\r", " ").replace("\0", " ") if "\r" in line[:-2] or "\0" in line else line for line in lines
-    ]
-    strict = delimiter in "\t\x1f"
-    reader, records, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict), [], 0
+def _split(lines: list[str], delimiter: str) -> _Split:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    plain = (re.sub(r"\r(?!\n)|\0", " ", line) if "\r" in line[:-2] or "\0" in line else line for line in lines)
+    reader = csv.reader(plain, delimiter=delimiter, skipinitialspace=True, strict=delimiter in ("\t", _NO_DELIMITER))
+    records, start, malformed = [], 0, False
     try:
         for cells in itertools.islice(reader, _RECORDS):
             records.append(_Record(cells, start, reader.line_num))
             start = reader.line_num
     except csv.Error:
+        # The lines may just end in the middle of a cell, if such cells are usual here.
+        malformed = reader.line_num < len(lines) or start == len(records)
+    # Two bare quotes can look like one cell of many lines, but then each of those lines is a whole row.
+    counts = {line.count(delimiter) for line in lines[:start] if line.strip()}
+    bare_quotes = malformed or (delimiter == "\t" and start > len(records) and len(counts) == 1 and 0 not in counts)
+    if bare_quotes:
         records = [_Record(line.split(delimiter), at, at + 1) for at, line in enumerate(lines[:_RECORDS])]
-    return [record for record in records if any(cell.strip() for cell in record.cells)]
+    return _Split(delimiter, [record for record in records if "".join(record.cells).strip()], bare_quotes)
 
 
-def _usual_width(records: list[_Record]) -> tuple[int, int]:
-    widths = Counter(len(record.cells) for record in records)
-    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+def _count_wanted(record: _Record, wanted: set[str]) -> int:
+    return len(wanted.intersection(map(column_key, record.cells))) if wanted else 0
 
 
-def _merit(records: list[_Record], wanted: set[str]) -> tuple[int, float]:
-    """Finding the columns that we were told of counts most; then rows of one width."""
-    found = max((len(wanted.intersection(map(column_key, each.cells))) for each in records[:_MOST_TITLES]), default=0)
-    width, count = _usual_width(records)
-    header = records[_first_of_the_table(records, wanted)] if records else None
-    splits = header is not None and len(header.cells) > 1 and (found or width > 1)
-    return found, round(count / len(records), 1) + 0.01 if splits else 0
-
-
-def _first_of_the_table(records: list[_Record], wanted: set[str]) -> int:
+def _top_of_the_table(split: _Split, wanted: set[str], headerless: bool) -> _Record:
     """Pass over titles. The header is the line with the most wanted names, else the first with several cells."""
-    width, _ = _usual_width(records)
-    top = records[:_MOST_TITLES]
-    found = [len(wanted.intersection(map(column_key, each.cells))) for each in top]
-    if max(found) and not all(name.isdigit() for name in wanted):
-        return max(range(len(top)), key=lambda at: (found[at], len(top[at].cells) == width))
-    titles = (len(each.cells) < min(width, 2) or (width > 2 and not "".join(each.cells[1:]).strip()) for each in top)
-    return min(sum(1 for _ in itertools.takewhile(bool, titles)), len(top) - 1)
+    (width, _), top = split.usual_width, split.records[:_MOST_TITLES]
+    best = max(top, key=lambda record: (_count_wanted(record, wanted), len(record.cells) == width))
+    if _count_wanted(best, wanted):
+        return best
+
+    def is_title(cells: list[str]) -> bool:
+        # A spreadsheet pads its titles with empty cells. Without a header, that could as well be a row with gaps.
+        return len(cells) < min(width, 2) or (width > 2 and not headerless and not "".join(cells[1:]).strip())
+
+    return next((record for record in top if not is_title(record.cells)), top[-1])
+
+
+def _refuse_data_as_header(names: list[str], place: str, needs: Needs) -> None:
+    """`--label 1` without `--no-header` would find its column wherever the first row happens to hold a 1."""
+    numbers = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
+    counts_up = len(numbers) > 1 and all(low + 1 == high for low, high in itertools.pairwise(numbers))
+    if not counts_up and any(str(number) in needs.keys and 0 < number <= len(names) for number in numbers):
+        raise InputError(f"{place}: this looks like data, not the names of the columns; say --no-header")
 
 
 def _numbered(count: int, source: str, needs: Needs) -> list[str]:
@@ -126,8 +155,10 @@ def _numbered(count: int, source: str, needs: Needs) -> list[str]:
     return names
 
 
-def _decimal_mark(records: list[_Record], delimiter: str) -> int:
-    cells = {cell.strip() for record in records for cell in record.cells[:200] if "," in cell or "." in cell}
+def _decimal_mark(split: _Split) -> int:
+    cells = {cell.strip() for record in split.records for cell in record.cells[:200] if "," in cell or "." in cell}
     comma = any(map(_DECIMAL_COMMA.fullmatch, cells))
     point = any(map(_DECIMAL_POINT.fullmatch, cells))
-    return COMMA if comma and not point and delimiter != "," else POINT if point and not comma else NO_DECIMAL_MARK
+    if comma == point or (comma and split.delimiter == ","):
+        return NO_DECIMAL_MARK
+    return COMMA if comma else POINT

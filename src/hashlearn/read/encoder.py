@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hashlearn.arrays import recycled
+from hashlearn.arrays import Mask, recycled
 from hashlearn.errors import InputError, nearest, quoted, suggestion
 from hashlearn.hashing import hash_name
-from hashlearn.read.atoms import Ways, locate, read_columns, reject_faults
+from hashlearn.read.atoms import Ways, first_filled, locate, read_columns, reject_faults
 from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells
 from hashlearn.read.dates import ORDERS
 from hashlearn.read.rows import Rows
 from hashlearn.read.scalars import MOST_FEATURES, SHAPE, Features, assemble_all, insert_bag
-from hashlearn.read.table import Needs, Table, column_key, matches
+from hashlearn.read.table import Given, Needs, Table, column_key, matches
 from hashlearn.read.words import Grams, bag_of_items, bag_of_words
 from hashlearn.settings import Reading
 
@@ -103,54 +103,54 @@ class Encoder:
         return Needs((*self.names, *extras), True, self.numbered, self.label, request.groups)
 
     def rows(self, parsed: Rows | Table, request: Request) -> Rows:
-        if isinstance(parsed, Rows):
-            return parsed
-        table = parsed
-        table.decimal_mark = request.reading.decimal_mark or table.decimal_mark
+        return parsed if isinstance(parsed, Rows) else self._encode(parsed, request)
+
+    def _encode(self, table: Table, request: Request) -> Rows:
+        table.use_decimal_mark(request.reading.decimal_mark)
         positions = [self._find(table, field) for field in self.fields]
         if request.strict:
             self._refuse_unknown(table)
-        extras = {name: _position(table, request, name) for name in ("label", "weight", "offset", "id")}
-        numeric = [name for name in ("label", "weight", "offset") if extras[name] != ABSENT]
-        count = len(self.scalars)
-        ways = np.zeros(count + len(numeric), WAY)
-        ways[:count], ways["position"][:count] = self.ways, positions[:count]
-        ways[count:] = [(LABEL if name == "label" else NUMBER, 0, extras[name], 0) for name in numeric]
-        if request.reading.dates is not None:
-            ways["order"] = ORDERS[request.reading.dates]
+        found = {name: _position(table, request, name) for name in ("label", "weight", "offset")}
+        extras = {name: position for name, position in found.items() if position != ABSENT}
+        ids = _position(table, request, "id")
+        ways = self._ways_in(positions, extras, request.reading)
         atoms, faults = read_columns(table, ways)
 
         features = self._features(table, atoms, positions, request.groups)
-        read = {name: atoms.numbers[count + at].copy() for at, name in enumerate(numeric)}
-        given = table.given
+        count = features.starts[-1]
+        read = {name: numbers.copy() for name, numbers in zip(extras, atoms.numbers[len(self.scalars) :], strict=True)}
+        given = table.given or Given(np.full(table.count, math.nan), str, np.ones(table.count), np.zeros(table.count))
         rows = Rows(
             features.starts,
-            features.hashes[: features.starts[-1]],
-            features.values[: features.starts[-1]],
-            labels=read.get("label", given.labels if given else np.full(table.count, math.nan)),
-            weights=read.get("weight", given.weights if given else np.ones(table.count)),
-            offsets=read.get("offset", given.offsets if given else np.zeros(table.count)),
+            features.hashes[:count],
+            features.values[:count],
+            labels=read.get("label", given.labels),
+            weights=read.get("weight", given.weights),
+            offsets=read.get("offset", given.offsets),
             place=table.place,
-            label_text=functools.partial(table.cell, extras["label"])
-            if "label" in read or not given
-            else given.label_text,
+            label_text=functools.partial(table.cell, extras["label"]) if "label" in extras else given.label_text,
             skipped=np.zeros(table.count, np.bool_),
-            groups=features.groups[: features.starts[-1]] if request.groups else None,
+            groups=features.groups[:count] if request.groups else None,
             group_names=self.names,
-            ids=None if extras["id"] == ABSENT else locate(table, extras["id"]),
+            ids=None if ids == ABSENT else locate(table, ids),
             size=table.size,
         )
         skip = request.reading.skip_bad_rows
         if table.broken is not None:
             rows.reject(table.broken, str, skip=True)
         if faults:
-            reject_faults(rows, table, ways, atoms, count, skip)
-        for name, least in ("weight", 0), ("offset", -math.inf):
-            if name in read:
-                bad = ~(read[name] >= least) & ~(np.isnan(rows.labels) & (name == "weight"))
-                cause = f"the {name} {{}} is {'negative or ' * (least == 0)}missing".format
-                rows.reject(bad, lambda row: cause(quoted(table.cell(extras[name], row))), skip=skip)  # noqa: B023
+            reject_faults(rows, table, ways, atoms, len(self.scalars), skip)
+        _reject_bad_weights_and_offsets(rows, table, extras, skip)
         return rows
+
+    def _ways_in(self, positions: list[int], extras: dict[str, int], reading: Reading) -> Ways:
+        """How to read one table: the single values, and after them the label and the like."""
+        others = [(LABEL if name == "label" else NUMBER, 0, position, 0) for name, position in extras.items()]
+        ways = np.concatenate([self.ways, np.array(others, WAY)])
+        ways["position"][: len(self.scalars)] = positions[: len(self.scalars)]
+        if reading.dates is not None:
+            ways["order"] = ORDERS[reading.dates]
+        return ways
 
     def _features(self, table: Table, atoms: Atoms, positions: list[int], with_groups: bool) -> Features:
         groups = range(len(self.scalars), len(self.fields))
@@ -183,7 +183,8 @@ class Encoder:
     def _find(self, table: Table, field: Field) -> int:
         position = table.positions.get(column_key(field.name), ABSENT)
         if position == ABSENT:
-            near = nearest(field.name, (name for name in table.names if not self._knows(name)))
+            unknown = (name for name in table.names if not self._knows(name))
+            near = nearest(field.name, (name for name in unknown if not field.name.startswith(f"{name}.")))
             if near or not (table.open_ended and (field.optional or table.continues)):
                 hint = f"; is {quoted(near)} meant to be it?" if near else ""
                 raise InputError(f"{table.source}: the column {quoted(field.name)} is missing{hint}")
@@ -199,12 +200,22 @@ class Encoder:
         return column_key(name) in self._known or any(matches(name, pattern) for pattern in self.ignored)
 
     def _refuse_unknown(self, table: Table) -> None:
-        for name in table.names:
-            if not self._knows(name):
+        for position, name in enumerate(table.names):
+            if not self._knows(name) and (row := first_filled(table, position)) is not None:
                 raise InputError(
-                    f"{table.place(0)}: from here on there is a column {quoted(name)} that the first rows did not have; "
+                    f"{table.place(row)}: here is a column {quoted(name)} that the first rows did not have; "
                     "name it in --categorical, --numeric or --text, or leave it out with --ignore"
                 )
+
+
+def _reject_bad_weights_and_offsets(rows: Rows, table: Table, extras: dict[str, int], skip: bool) -> None:
+    def reject(bad: Mask, name: str, cause: str) -> None:
+        rows.reject(bad, lambda row: f"the {name} {quoted(table.cell(extras[name], row))} is {cause}", skip=skip)
+
+    if "weight" in extras:
+        reject(~(rows.weights >= 0) & ~np.isnan(rows.labels), "weight", "negative or missing")
+    if "offset" in extras:
+        reject(np.isnan(rows.offsets), "offset", "missing")
 
 
 def _position(table: Table, request: Request, purpose: str) -> int:

@@ -20,7 +20,7 @@ STANDARD_INPUT = "-"
 def _gzip(raw: Any) -> Any:
     from isal import igzip  # three times as fast as zlib
 
-    return igzip.open(raw)
+    return igzip.open(raw)  # type: ignore[no-untyped-call]
 
 
 def _zstandard(raw: Any) -> Any:
@@ -34,7 +34,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": _gzip,
     b"\x28\xb5\x2f\xfd": _zstandard,
     b"\xfd7zXZ": lzma.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+    **{b"BZh%d%s" % (level, block): bz2.open for level in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")},
 }
 _COMPRESSED_SUFFIXES = {".gz", ".zst", ".bz2", ".xz"}
 
@@ -101,7 +101,7 @@ class ByteStream:
         if encoding is not None:
             import pyarrow
 
-            self._bytes = pyarrow.transcoding_input_stream(self._bytes, encoding, "utf-8")
+            self._bytes = pyarrow.transcoding_input_stream(pyarrow.PythonFile(self._bytes, "r"), encoding, "utf-8")
 
     def read_into(self, buffer: memoryview) -> int:
         """Fill `buffer`, or from a pipe take what has arrived. Returns 0 at the end."""

@@ -16,10 +16,15 @@ _SEPARATOR = re.compile(r"[\x00- |:]")
 
 
 def rows_from_one(row: Any, kind: str, with_groups: bool) -> Rows:
-    """`row` is a line of text. Or, for indexed input, a dict by index or a list of values; for VW, a dict by namespace."""
+    """`row` is a line of text; or a dict by namespace for VW, and a dict by index or a list for indexed input."""
     if not isinstance(row, str):
-        row = _vw_line(row) if kind == "vw" else _libsvm_line(row)
-    line = row.rstrip("\r\n").encode() + b"\n"
+        try:
+            row = _vw_line(row) if kind == "vw" else _libsvm_line(row)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the row: a value is not a number ({error})") from None
+    line = row.rstrip("\r\n").encode(errors="replace") + b"\n"
     read = read_vw if kind == "vw" else read_libsvm
     chunk = Chunk(padded(line), len(line), line.count(b"\n"), "the row", 1, 0)
     rows = read(chunk, with_groups=with_groups, skip_bad_rows=False)

@@ -15,7 +15,7 @@ from hashlearn.errors import InputError
 from hashlearn.read.data import Piece
 from hashlearn.read.matrices import matrix_cuts, read_matrix
 from hashlearn.read.records import record_table
-from hashlearn.read.table import Given, Needs, Table, column_key, numbered_rows, pack
+from hashlearn.read.table import Given, Needs, Table, numbered_rows, pack
 from hashlearn.settings import Reading
 
 TEXT_COLUMN = "text"  # what a list of strings is called
@@ -97,6 +97,8 @@ class InMemory:
         from hashlearn.read.arrow import as_table, rows_per_batch
 
         table = _as_arrow(self.X, needs)
+        if table.num_columns == 0:
+            raise InputError(f"{self.name} has no columns: 0 feature(s) were given")
         step = rows_per_batch(table.get_total_buffer_size() / len(table) + 8 * table.num_columns + 1)
 
         def parse(first: int) -> Table:
@@ -136,7 +138,6 @@ def _as_arrow(frame: Any, needs: Needs) -> Any:
         except (pa.ArrowException, TypeError, OverflowError):  # mixed types: each value is read as it prints
             return pa.array(list(map(str, column)), pa.string())
 
-    wanted = set(map(column_key, needs.names))
-    complete = needs.only and wanted <= {column_key(str(name)) for name in frame.columns}
-    columns = [(str(name), column) for name, column in frame.items() if not complete or column_key(str(name)) in wanted]
-    return pa.table([convert(column) for _, column in columns], names=[name for name, _ in columns])
+    names = list(map(str, frame.columns))
+    chosen = needs.chosen(names)
+    return pa.table([convert(frame.iloc[:, at]) for at in chosen], names=[names[at] for at in chosen])

@@ -14,6 +14,7 @@ LOWER_CASE = 0x20  # or-ed into an ASCII letter
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 _WHOLE_TENS = np.array([10**power for power in range(9)], np.uint64)
+_SPACE, _NO_BREAK, _NARROW_NO_BREAK = (int.from_bytes(each.encode(), "little") for each in " \u00a0\u202f")
 _REACH = 44
 # Each power of ten as the sum of two floats, so that seventeen digits come back as the float that printed them.
 _TENS = np.array(
@@ -69,18 +70,33 @@ def times_ten_to(digits: int, power: int) -> float:
     return multiply_add(rounded, ten, rounded * rest_of_ten + (low - (rounded - high)) * ten)
 
 
+@inline
+def _separator(text: U8, at: int, thousands: int) -> int:
+    """How many bytes the thousands separator at `at` takes, or 0. A space may be of the kinds that do not break."""
+    word = i64(load_word(text, at))
+    if thousands == _SPACE and (word & 0xFFFF == _NO_BREAK or word & 0xFFFFFF == _NARROW_NO_BREAK):
+        return 2 if word & 0xFFFF == _NO_BREAK else 3
+    return i64(text[at] == thousands)
+
+
 @outline
-def parse_number(text: U8, start: int, point: int, thousands: int) -> tuple[float, int]:
-    """The longest decimal number at `start`, and its end. With no number there, the end is `start`."""
+def parse_number(text: U8, start: int, limit: int, point: int, thousands: int) -> tuple[float, int]:
+    """The longest decimal number at `start`, and its end. With no number there, the end is `start`.
+
+    No digit may stand at `limit`. A comma there is the delimiter, not part of the number.
+    """
     negative = text[start] == MINUS
     first = start + (negative or text[start] == PLUS)
     digits, power, at = append_digits(text, first, u64(0))
     seen = at - first
-    if text[at] == thousands and 0 < seen <= 3 and text[first] != ZERO:
-        while text[at] == thousands and leading_digits(text, at + 1)[1] == 3:
-            digits, left_out, at = append_digits(text, at + 1, digits)
+    if thousands != UNGROUPED and 0 < seen <= 3 and text[first] != ZERO:
+        while at < limit:
+            group = at + _separator(text, at, thousands)
+            if group == at or leading_digits(text, group)[1] != 3:
+                break
+            digits, left_out, at = append_digits(text, group, digits)
             power += left_out
-    if text[at] == point:
+    if text[at] == point and at < limit:
         digits, left_out, end = append_digits(text, at + 1, digits)
         power -= end - (at + 1) - left_out
         seen += end - (at + 1)
@@ -91,8 +107,8 @@ def parse_number(text: U8, start: int, point: int, thousands: int) -> tuple[floa
         first = at + 1 + (text[at + 1] == MINUS or text[at + 1] == PLUS)
         exponent, _, end = append_digits(text, first, u64(0))
         if end > first:
-            size = i64(min(exponent, u64(1 << 40)))
-            power += -size if text[at + 1] == MINUS else size
+            shift = i64(min(exponent, u64(1 << 40)))
+            power += -shift if text[at + 1] == MINUS else shift
             at = end
     value = times_ten_to(digits, power)
     return (-value if negative else value), at
@@ -104,7 +120,7 @@ def whole_token_number(text: U8, start: int, end: int) -> float:
     digits, count = leading_digits(text, start)
     if count == end - start and count > 0:
         return f64(i64(digits))
-    value, stop = parse_number(text, start, i64(POINT), i64(UNGROUPED))
+    value, stop = parse_number(text, start, end, i64(POINT), i64(UNGROUPED))
     return value if stop == end and stop > start else np.nan
 
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from hashlearn.errors import InputError
 from hashlearn.read.arrow import as_table, rows_per_batch
 from hashlearn.read.files import File
-from hashlearn.read.table import Needs, Table, column_key, numbered_rows
+from hashlearn.read.table import Needs, Table, numbered_rows
 
 _SMALL_DICTIONARY = 100_000  # bytes; Arrow copies the dictionary into each batch, so a large one is slower than none
 
@@ -21,10 +21,7 @@ def parquet_pieces(file: File, needs: Needs, threads: int) -> Iterator[Callable[
     try:
         metadata = parquet.read_metadata(file.path)
         names = metadata.schema.to_arrow_schema().names
-        wanted = set(map(column_key, needs.names))
-        # Where a name is absent, read everything, so that the message can suggest the nearest.
-        complete = needs.only and wanted <= set(map(column_key, names))
-        columns = [name for name in names if not complete or column_key(name) in wanted]
+        columns = [names[position] for position in needs.chosen(names)]
         reader = parquet.ParquetFile(
             file.path, metadata=metadata, pre_buffer=False, buffer_size=1 << 18, read_dictionary=_repetitive(metadata)
         )

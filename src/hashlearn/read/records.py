@@ -3,21 +3,31 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
 from hashlearn.arrays import I64
 from hashlearn.errors import InputError
-from hashlearn.read.table import Cells, Table, column_key, pack
+from hashlearn.read.numbers import COMMA
+from hashlearn.read.table import Cells, Table, column_key, fractions_in_lists, pack
 
 MAX_CELLS = 1 << 26
 LISTS = (list, tuple, set, frozenset, np.ndarray)
+_FLOATS = (float, np.floating)
 
 
 @dataclass(kw_only=True)
 class RecordTable(Table):
+    values: list[Any]  # row by row
     lists: dict[int, list[Any]]  # by position, the columns that hold a list anywhere
+
+    def use_decimal_mark(self, mark: int) -> None:
+        if mark == COMMA != self.decimal_mark and self.names:  # or the float 1.234 would be read as 1234
+            spelled = (_with_comma(each) if isinstance(each, _FLOATS) else str(each) for each in self.values)
+            self.grid = pack(spelled, len(self.names))
+        super().use_decimal_mark(mark)
 
     def holds_lists(self, position: int) -> bool:
         return position in self.lists
@@ -26,13 +36,27 @@ class RecordTable(Table):
         values = self.lists.get(position) or [self.cell(position, row) for row in range(self.count)]
         bags = [_bag(value) for value in values]
         starts = np.cumsum([0, *map(len, bags)])
-        return starts, pack(map(str, itertools.chain.from_iterable(bags)))
+        items = list(map(_plain, itertools.chain.from_iterable(bags)))
+        if any(isinstance(item, _FLOATS) and item == item and not item.is_integer() for item in items):
+            raise fractions_in_lists(self, position)
+        return starts, pack(map(str, items))
+
+
+def _with_comma(number: Any) -> str:
+    return str(number).removesuffix(".0").replace(".", ",")
+
+
+def _plain(value: Any) -> Any:
+    """For the few types that do not print as Arrow stores them."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _bag(value: Any) -> Sequence[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
-    return list(value) if isinstance(value, LISTS) else [] if str(value) in ("", "None", "nan") else [value]
+    return list(value) if isinstance(value, LISTS) else [] if str(value) in ("", "None", "nan", "<NA>") else [value]
 
 
 def _flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -65,14 +89,15 @@ def record_table(records: Sequence[Any], source: str, place: Callable[[int], str
         columns = {position: values[position :: len(keys)] for position in range(len(keys))}
         lists = {at: column for at, column in columns.items() if any(isinstance(each, LISTS) for each in column)}
         values = [None if isinstance(value, LISTS) else value for value in values]
-    if bytes in kinds:
-        values = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
+    if any(issubclass(kind, bytes | timedelta) for kind in kinds):
+        values = list(map(_plain, values))
     return RecordTable(
         names=list(map(str, keys)),
         count=len(records),
         source=source,
         place=place,
         grid=pack(map(str, values), len(keys)) if keys else pack([""] * len(records)),
+        values=values,
         lists=lists,
         open_ended=True,
         **details,

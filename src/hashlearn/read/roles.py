@@ -1,19 +1,21 @@
 """Making the encoder from a sample: which role each column plays, and how its numbers are scaled and binned."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 
-from hashlearn.arrays import F64, I64, U8
+from hashlearn.arrays import F64, I64, U8, Mask
 from hashlearn.errors import InputError, listed, quoted, suggestion
 from hashlearn.native.jit import kernel
 from hashlearn.parallel import ordered_map
 from hashlearn.read import cells as cell
-from hashlearn.read.atoms import locate, read_columns
+from hashlearn.read.atoms import first_filled, locate, read_columns
 from hashlearn.read.dates import DAY
-from hashlearn.read.encoder import KINDS, Encoder, Field
+from hashlearn.read.encoder import KINDS, Encoder, Field, Request
 from hashlearn.read.scalars import FINE_BITS, bin_of
 from hashlearn.read.table import Table, column_key, matches
 from hashlearn.settings import Columns, Reading
@@ -22,6 +24,11 @@ MAX_COLUMNS = 100_000
 ENOUGH_ROWS = 50  # fewer say too little to choose anything from
 
 _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # what pandas and R call the index that they save
+_PURPOSES = ("label", "weight", "offset", "id")
+_ROLE_OF_OPTION = {"categorical": "category", "numeric": "number", "text": "text"}
+_NEGLIGIBLE = 1e-100  # the square of anything much smaller is 0, and gives no spread to scale by
+_SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*[$€£¥₹%])\)?")
+_MANY_NUMBERS = 20
 _FEW_VALUES = 64
 _TEXT_WORDS = 3  # a column is free text if its distinct values average more words than this, and seldom repeat
 _LIMIT = 8.0
@@ -32,8 +39,22 @@ class Sample:
 
     def __init__(self, tables: Sequence[Table], count: int, more_follow: bool, threads: int) -> None:
         self.tables, self.count, self.more_follow, self._threads = tables, count, more_follow, threads
-        self.names = list({column_key(name): name.strip() for table in tables[::-1] for name in table.names}.values())
-        self._kept = np.concatenate([np.ones(t.count, np.bool_) if t.broken is None else ~t.broken for t in tables])
+        names = {column_key(name): name.strip() for table in tables[::-1] for name in table.names}
+        # A null in place of an inner object leaves that object's keys missing, and is no column of its own.
+        outer = {key[: dot.start()] for key in names for dot in re.finditer(r"\.", key)}
+        self.names = [name for key, name in names.items() if key not in outer or self._is_filled(key)]
+        self._kept = np.concatenate([table.sound for table in tables])
+
+    def _is_filled(self, key: str) -> bool:
+        found = (table for table in self.tables if key in table.positions)
+        return any(not table.open_ended or first_filled(table, table.positions[key]) is not None for table in found)
+
+    def drop(self, bad: Sequence[Mask]) -> bool:
+        """Mark these rows of each table as broken. Returns whether that changed the sample, and left some of it."""
+        for table, broken in zip(self.tables, bad, strict=True):
+            table.broken = broken
+        before, self._kept = self._kept, ~np.concatenate(bad)
+        return bool(0 < self._kept.sum() < before.sum())
 
     def read(self, names: Sequence[str], kind: int) -> cell.Atoms:
         def read_one(table: Table) -> cell.Atoms:
@@ -42,7 +63,7 @@ class Sample:
 
         parts = zip(*ordered_map(read_one, self.tables, self._threads), strict=True)
         kept = slice(self.count) if self._kept.all() else np.flatnonzero(self._kept)[: self.count]
-        return cell.Atoms(*(np.concatenate(each, axis=1)[:, kept] for each in parts))
+        return cell.Atoms._make(np.concatenate(each, axis=1)[:, kept] for each in parts)
 
     def strings(self, name: str, present: U8, limit: int) -> list[str]:
         """The first cells that are not missing."""
@@ -60,32 +81,48 @@ class Sample:
 
 
 def make_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
-    first = sample.tables[0]
     for table in sample.tables:
-        table.decimal_mark = reading.decimal_mark or table.decimal_mark
+        table.use_decimal_mark(reading.decimal_mark)
+    _check_names(sample, columns)
+    encoder = _fit_encoder(sample, columns, reading)
+    # Rows that will be skipped must have no say in the scales and bins.
+    request = Request(reading, columns.label, columns.weight, columns.offset)
+    if reading.skip_bad_rows and sample.drop([encoder.rows(table, request).skipped for table in sample.tables]):
+        return _fit_encoder(sample, columns, reading)
+    return encoder
+
+
+def _check_names(sample: Sample, columns: Columns) -> None:
+    first = sample.tables[0]
     if len(sample.names) > MAX_COLUMNS:
         raise InputError(f"{first.source}: there are {len(sample.names):,} columns; the limit is {MAX_COLUMNS:,}")
-    for purpose in "label", "weight", "offset", "id":
-        name = getattr(columns, purpose)
+
+    could_be_data = first.grid is not None and not (first.open_ended or first.headerless)
+
+    def refuse(option: str, name: str) -> NoReturn:
+        hint = "; if the first line is data, say --no-header" if option == "label" and could_be_data else ""
+        raise InputError(
+            f"{first.source}: --{option} {quoted(name)} is not a column; {suggestion(name, sample.names)}{hint}"
+        )
+
+    for option in _PURPOSES:
+        name = getattr(columns, option)
         if name is not None and column_key(name) not in map(column_key, sample.names):
-            hint = "; if the first line is data, say --no-header" if purpose == "label" and first.grid else ""
-            raise InputError(
-                f"{first.source}: --{purpose} {quoted(name)} is not a column; {suggestion(name, sample.names)}{hint}"
-            )
+            refuse(option, name)
+    if first.open_ended and sample.more_follow:  # the name may be a key of later rows
+        return
+    for option in "ignore", *_ROLE_OF_OPTION:
+        for pattern in getattr(columns, option):
+            if not any(matches(name, pattern) for name in sample.names):
+                refuse(option, pattern)
+
+
+def _fit_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
+    first = sample.tables[0]
     roles = _asked_roles(sample, columns)
-    ignored = (
-        *columns.ignore,
-        *(name for name in sample.names if column_key(name) in _ROW_NUMBERS and name not in roles),
-    )
-    taken = {column_key(name) for name in (columns.label, columns.weight, columns.offset, columns.id) if name}
-    for name in roles:
-        if column_key(name) in taken or any(matches(name, pattern) for pattern in columns.ignore):
-            raise InputError(f"the column {quoted(name)} is given two roles")
-    names = [
-        name
-        for name in dict.fromkeys([*sample.names, *roles])
-        if column_key(name) not in taken and not any(matches(name, pattern) for pattern in ignored)
-    ]
+    row_numbers = [name for name in sample.names if column_key(name) in _ROW_NUMBERS and name not in roles]
+    names = [name for name in dict.fromkeys([*sample.names, *roles]) if _is_free(name, columns)]
+    names = [name for name in names if name not in row_numbers]
     if not names:
         raise InputError(f"{first.source}: no column is left to learn from, of {listed(sample.names)}")
     fields = [Field(name, "list", optional=True) for name in names if sample.holds_lists(name)]
@@ -99,32 +136,35 @@ def make_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
         columns.weight,
         columns.offset,
         columns.id,
-        ignored,
+        (*columns.ignore, *row_numbers),
         columns.ngrams or 1,
         columns.char_ngrams or 0,
         numbered=len(first.names) if first.headerless else 0,
     )
 
 
+def _is_free(name: str, columns: Columns) -> bool:
+    """Whether a column may give features: it is not the label or the like, nor ignored."""
+    taken = (column_key(each) for purpose in _PURPOSES if (each := getattr(columns, purpose)) is not None)
+    return column_key(name) not in taken and not any(matches(name, pattern) for pattern in columns.ignore)
+
+
 def _asked_roles(sample: Sample, columns: Columns) -> dict[str, str]:
     roles: dict[str, str] = {}
-    taken = {column_key(name or "") for name in (columns.label, columns.weight, columns.offset, columns.id)}
-    for option, role in ("ignore", ""), ("categorical", "category"), ("numeric", "number"), ("text", "text"):
+    for option, role in _ROLE_OF_OPTION.items():
         for pattern in getattr(columns, option):
-            found = [name for name in sample.names if matches(name, pattern)]
-            if not found and not (sample.tables[0].open_ended and sample.more_follow):
-                raise InputError(
-                    f"{sample.tables[0].source}: --{option} {quoted(pattern)} is not a column; "
-                    + suggestion(pattern, sample.names)
-                )
-            if [column_key(name) for name in found] not in ([], [column_key(pattern)]):  # a glob spares what is taken
-                found = [
-                    n for n in found if column_key(n) not in taken and not any(matches(n, p) for p in columns.ignore)
-                ]
-            for name in (found or [pattern]) if role else ():
-                if roles.setdefault(name, role) != role:
+            for name in _named_by(pattern, sample, columns):
+                if not _is_free(name, columns) or roles.setdefault(name, role) != role:
                     raise InputError(f"the column {quoted(name)} is given two roles")
     return roles
+
+
+def _named_by(pattern: str, sample: Sample, columns: Columns) -> list[str]:
+    """A glob spares the columns that are taken. A name that matches nothing is a key of later rows."""
+    if exact := [name for name in sample.names if column_key(name) == column_key(pattern)]:
+        return exact
+    found = [name for name in sample.names if matches(name, pattern)]
+    return [name for name in found if _is_free(name, columns)] if found else [pattern]
 
 
 def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Reading) -> list[Field]:
@@ -134,7 +174,8 @@ def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Re
         counts = np.bincount(states, minlength=cell.INFINITE + 1)
         field = Field(name, roles.get(name, ""), optional=bool(counts[cell.MISSING]))
         if field.role == "number" or (not field.role and _is_numeric(sample, name, values, states, counts)):
-            fields.append(_fit_number(replace(field, role="number"), values[~np.isnan(values)]))
+            present = values[~np.isnan(values)]
+            fields.append(_fit_number(replace(field, role="number"), np.where(abs(present) < _NEGLIGIBLE, 0, present)))
         elif field.role:
             fields.append(field)
         else:
@@ -145,8 +186,9 @@ def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Re
         if _are_strays(counts[cell.UNREADABLE], len(states) - counts[cell.MISSING]):
             fields.append(_fit_date(field, seconds, counts, reading))
         else:
-            is_text = _is_text(sample.strings(field.name, present, limit=500))
-            fields.append(replace(field, role="text" if is_text else "category"))
+            strings = sample.strings(field.name, present, limit=500)
+            _refuse_amounts_with_signs(sample.tables[0].source, field.name, strings)
+            fields.append(replace(field, role="text" if _is_text(strings) else "category"))
     return fields
 
 
@@ -162,7 +204,16 @@ def _is_numeric(sample: Sample, name: str, values: F64, states: U8, counts: I64)
         return True
     # One word that stands for "unknown" among many different numbers.
     spellings = set(sample.strings(name, states == cell.UNREADABLE, limit=500))
-    return len(spellings) <= 2 and len(np.unique(values)) > 20
+    return len(spellings) <= 2 and len(np.unique(values)) > _MANY_NUMBERS
+
+
+def _refuse_amounts_with_signs(source: str, name: str, strings: list[str]) -> None:
+    """As categories they would teach next to nothing, and dropping the signs could mix units."""
+    if len(set(strings)) > _MANY_NUMBERS and all(map(_SIGNED_AMOUNT.fullmatch, strings)):
+        raise InputError(
+            f"{source}: the column {quoted(name)} holds amounts with a sign, such as {quoted(strings[0])}; "
+            f"take the signs off, or train with --categorical {quoted(name)}"
+        )
 
 
 def _is_text(strings: list[str]) -> bool:

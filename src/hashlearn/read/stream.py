@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from typing import TypeVar
 
-import numpy as np
-
 from hashlearn.arrays import Mask
 from hashlearn.errors import InputError
 from hashlearn.parallel import ordered_map
@@ -24,9 +22,7 @@ _SAMPLE_BYTES = 1 << 29
 
 def counted(parsed: Rows | Table) -> Mask:
     """The rows that count towards the sample."""
-    if isinstance(parsed, Rows):
-        return parsed.usable
-    return np.ones(parsed.count, np.bool_) if parsed.broken is None else ~parsed.broken
+    return parsed.usable if isinstance(parsed, Rows) else parsed.sound
 
 
 class Stream:

@@ -58,6 +58,16 @@ class Needs:
     label: str | None = None
     groups: bool = False
 
+    @property
+    def keys(self) -> set[str]:
+        return set(map(column_key, self.names))
+
+    def chosen(self, names: Sequence[str]) -> list[int]:
+        """The positions worth reading. Where a name is absent, all are, so that the message can suggest the nearest."""
+        keys, wanted = list(map(column_key, names)), self.keys
+        complete = self.only and wanted <= set(keys)
+        return [position for position, key in enumerate(keys) if not complete or key in wanted]
+
 
 @dataclass(kw_only=True)
 class Table:
@@ -69,7 +79,7 @@ class Table:
     place: Callable[[int], str]
     size: int = 0
     grid: Cells | None = None  # all columns at once, where the source has them so
-    broken: Mask | None = None  # rows that could not be split into cells, and are being skipped
+    broken: Mask | None = None  # bad rows that are being skipped, such as those that could not be split into cells
     given: Given | None = None
     decimal_mark: int = NO_DECIMAL_MARK
     open_ended: bool = False  # rows name their own columns, so one that is absent is merely missing
@@ -83,6 +93,14 @@ class Table:
             for position, name in enumerate(self.names):
                 if column_key(name) and self.positions[column_key(name)] != position:
                     raise InputError(f"{self.source}: the column name {quoted(name)} occurs twice, letter case aside")
+
+    @property
+    def sound(self) -> Mask:
+        return np.ones(self.count, np.bool_) if self.broken is None else ~self.broken
+
+    def use_decimal_mark(self, mark: int) -> None:
+        """The user's choice, if there is one, overrides what the reader made of the text."""
+        self.decimal_mark = mark or self.decimal_mark
 
     def strings(self, position: int) -> Column:
         assert self.grid is not None
@@ -114,6 +132,13 @@ def column_key(name: str) -> str:
 
 def matches(name: str, pattern: str) -> bool:
     return column_key(name) == column_key(pattern) or fnmatchcase(column_key(name), column_key(pattern))
+
+
+def fractions_in_lists(table: Table, position: int) -> InputError:
+    return InputError(
+        f"{table.source}: the lists in column {quoted(table.names[position])} hold fractions, and a list is a bag of "
+        "categories; give each number a column of its own, or leave it out with --ignore"
+    )
 
 
 def numbered_rows(source: str, first: int) -> Callable[[int], str]:

@@ -24,6 +24,7 @@ _UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xA0
 _SHORTEST_CHARACTER_GRAM = 3
 _LOG_COUNTS = (1 + np.log(np.arange(1, 257))).astype(np.float32)
 _NO_TABLE = np.zeros(0, np.uint32)
+_NO_GROUPS = np.zeros(0, np.int32)
 
 
 class Grams(NamedTuple):
@@ -50,6 +51,8 @@ def _character_table() -> U32:
     for first, end in _UNSPACED:
         table[first:end] |= _ALONE
     table[classes == "Z"] = SPACE
+    table[0xFF01:0xFF5F] = table[0x21:0x7F]  # full-width ASCII
+    table[list(map(ord, "‘’“”–—"))] = table[list(b"''\"\"--")]  # what word processors put in place of ASCII
     table[[0x85, 0x200B, 0xFE0F, 0xFEFF]] = SPACE
     return table
 
@@ -59,7 +62,8 @@ def bag_of_words(strings: Strings, grams: Grams) -> Features:
     longest, per_byte = int(lengths.max(initial=0)) + 2, grams.words + 3 * grams.characters
     work = _Work(
         recycled(2 * longest + 2 * PADDING, np.uint8),
-        *(recycled(longest + PADDING, np.uint32) for _ in range(2)),
+        recycled(longest + PADDING, np.uint32),
+        recycled(longest + PADDING, np.uint32),
         recycled(longest * per_byte, np.uint32),
         recycled(4 * longest * per_byte, np.int32),
     )
@@ -70,9 +74,6 @@ def bag_of_words(strings: Strings, grams: Grams) -> Features:
     if not _tokenise(strings, grams, _NO_TABLE, work, bag):
         _tokenise(strings, grams, _character_table(), work, bag)
     return bag
-
-
-_NO_GROUPS = np.zeros(0, np.int32)
 
 
 @kernel
