@@ -168,8 +168,9 @@ def test_without_a_header_every_line_is_a_row(cli):
     assert cells(write("c.csv", "1,,\n2,3,4\n"), no_header=True)[1:] == [["1", "", ""], ["2", "3", "4"]]
 
 
-def test_a_first_row_is_not_taken_for_the_header_because_it_holds_the_number_of_the_label(cli):
+def test_a_row_is_not_taken_for_the_header_because_it_holds_the_name_of_the_label(cli):
     assert "--no-header" in refusal(cli, write("a.csv", "1,tea,5\n0,gin,6\n1,rum,7\n"), "--label", "1")
+    assert "--no-header" in refusal(cli, write("a.csv", "tea,n\ngin,n\nrum,y\njam,n\n"), "--label", "y")
     assert cells(write("a.csv", "0,1,2\n5,6,1\n"), "2") == [["0", "1", "2"], ["5", "6", "1"]]
 
 

@@ -104,10 +104,10 @@ def test_the_option_beats_the_extension_and_its_case_is_nothing():
     assert sparse_rows(write("a.csv", LINES), format="vw") == sparse_rows(write("B.VW", LINES)) == expected
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_asked_for_and_then_read(encoding):
     write("a.csv", "city,y\nLyon,0\nZürich,1\n".encode(encoding))
-    with pytest.raises(InputError, match=rf"a\.csv, line {1 if encoding == 'utf-16' else 3}: .*--encoding"):
+    with pytest.raises(InputError, match=rf"a\.csv, line {3 if encoding == 'cp1252' else 1}: .*--encoding"):
         cells("a.csv")
     assert cells("a.csv", encoding=encoding) == [["city", "y"], ["Lyon", "0"], ["Zürich", "1"]]
     write("a.csv.gz", gzip.compress(Path("a.csv").read_bytes()))

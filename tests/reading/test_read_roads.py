@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,32 @@ def test_arrow_types_read_like_their_text_and_their_python_values(array, spelled
     expected = encoded(InMemory([{"x": each} for each in spelled], Reading()))[1]
     assert encoded(InMemory(pa.table({"x": array}), Reading()))[1] == expected
     assert encoded(InMemory([{"x": each} for each in array.to_pylist()], Reading()))[1] == expected
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [date(2024, 1, 1), datetime(2024, 1, 1, 5)],
+        [datetime(2024, 1, 1, 5), 5],
+        pd.Series([2**62 + 1, 0.5, None], dtype=object),
+        [2**70, 1],
+        [b"a", "b", 3],
+        [UUID(int=1), UUID(int=2), None],
+        [np.timedelta64(5, "s"), np.timedelta64(7, "m")],
+        pd.period_range("2024-01", periods=2, freq="D"),
+        pd.cut([1, 5, np.nan], 2),
+        [{"a": 1}, None, {"a": 2}],
+    ],
+)
+def test_pandas_objects_read_like_the_values_of_dicts(column):
+    frame = pd.DataFrame({"x": column})
+    assert encoded(InMemory(frame, Reading()))[1] == encoded(InMemory([{"x": each} for each in column], Reading()))[1]
+
+
+@pytest.mark.parametrize("column", [[["a"], "bc"], [[1, "a"], []], [{"a": 1}, {"a": "b"}]])
+def test_a_column_of_mixed_containers_is_not_taken_for_categories(column):
+    with pytest.raises(InputError, match="'x' holds lists or dicts of mixed types"):
+        encoded(InMemory(pd.DataFrame({"x": column}), Reading()))
 
 
 def test_a_decimal_comma_does_not_change_real_floats():

@@ -72,6 +72,8 @@ class ArrowTable(Table):
 
     def _cells(self, position: int, array: Any) -> tuple[Cells, I64 | None]:
         """The array as strings; and which to take, if a null hides one that is not empty."""
+        if array.type == pa.uuid():
+            return pack(map(str, array.to_pylist())), None
         if types.is_floating(array.type) and types.is_floating((array := _whole_if_possible(array)).type):
             return _printed(array), None
         try:

@@ -1,5 +1,6 @@
 """Cutting a stream of text into chunks of whole records, which threads can then parse independently."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ CHUNK_BYTES = (1 << 21) - 2 * PADDING
 MAX_RECORD_BYTES = 1 << 28
 TAB, NEWLINE, RETURN, SPACE = b"\t\n\r "
 NOT_UTF8 = "the text is not UTF-8; name its --encoding, such as cp1252"
+_UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|([ -~]\0){2}|(\0[ -~]){2}")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -96,7 +98,7 @@ class Chunker:
         self._read_more()
         if self.opening(3) == _BYTE_ORDER_MARK:
             self.skip(3)
-        if self.opening(2) in (b"\xff\xfe", b"\xfe\xff"):
+        if _UTF16.match(self.opening(4)):
             raise InputError(f"{stream.file.name}, line 1: the text is UTF-16, not UTF-8; say --encoding utf-16")
 
     def opening(self, limit: int, lines: int = 0) -> bytes:

@@ -127,7 +127,10 @@ def _count_wanted(record: _Record, wanted: set[str]) -> int:
 def _top_of_the_table(split: _Split, wanted: set[str], headerless: bool) -> _Record:
     """Pass over titles. The header is the line with the most wanted names, else the first with several cells."""
     (width, _), top = split.usual_width, split.records[:_MOST_TITLES]
-    best = max(top, key=lambda record: (_count_wanted(record, wanted), len(record.cells) == width))
+    # A second line of full cells is data, so a wanted name below it is a mere value.
+    full = [at for at, record in enumerate(top) if len(record.cells) == width > 1 and all(record.cells)]
+    candidates = top[: full[1] + 1] if len(full) > 1 else top
+    best = max(candidates, key=lambda record: (_count_wanted(record, wanted), len(record.cells) == width))
     if _count_wanted(best, wanted):
         return best
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -95,8 +94,9 @@ class InMemory:
 
     def _frame_pieces(self, needs: Needs) -> Iterator[Callable[[], Table]]:
         from hashlearn.read.arrow import as_table, rows_per_batch
+        from hashlearn.read.frames import as_arrow
 
-        table = _as_arrow(self.X, needs)
+        table = as_arrow(self.X, needs)
         if table.num_columns == 0:
             raise InputError(f"{self.name} has no columns: 0 feature(s) were given")
         step = rows_per_batch(table.get_total_buffer_size() / len(table) + 8 * table.num_columns + 1)
@@ -124,20 +124,3 @@ class InMemory:
         sizes = np.cumsum([len(each) + 20 if isinstance(each, str) else 20 for each in self.X])
         cuts = sorted({0, len(sizes), *np.searchsorted(sizes, np.arange(0, sizes[-1], _PIECE_CHARACTERS)).tolist()})
         return (functools.partial(parse, *cut) for cut in itertools.pairwise(cuts))
-
-
-def _as_arrow(frame: Any, needs: Needs) -> Any:
-    import pyarrow as pa
-
-    if "pandas" not in sys.modules or not isinstance(frame, sys.modules["pandas"].DataFrame):
-        return pa.table(frame)
-
-    def convert(column: Any) -> Any:
-        try:
-            return pa.array(column, from_pandas=True)
-        except (pa.ArrowException, TypeError, OverflowError):  # mixed types: each value is read as it prints
-            return pa.array(list(map(str, column)), pa.string())
-
-    names = list(map(str, frame.columns))
-    chosen = needs.chosen(names)
-    return pa.table([convert(frame.iloc[:, at]) for at in chosen], names=[names[at] for at in chosen])

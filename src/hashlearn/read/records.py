@@ -15,6 +15,7 @@ from hashlearn.read.table import Cells, Table, column_key, fractions_in_lists, p
 
 MAX_CELLS = 1 << 26
 LISTS = (list, tuple, set, frozenset, np.ndarray)
+_DURATIONS = (timedelta, np.timedelta64)
 _FLOATS = (float, np.floating)
 
 
@@ -48,8 +49,8 @@ def _with_comma(number: Any) -> str:
 
 def _plain(value: Any) -> Any:
     """For the few types that do not print as Arrow stores them."""
-    if isinstance(value, timedelta):
-        return value.total_seconds()
+    if isinstance(value, _DURATIONS):
+        return value.total_seconds() if isinstance(value, timedelta) else value / np.timedelta64(1, "s")
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
@@ -89,7 +90,7 @@ def record_table(records: Sequence[Any], source: str, place: Callable[[int], str
         columns = {position: values[position :: len(keys)] for position in range(len(keys))}
         lists = {at: column for at, column in columns.items() if any(isinstance(each, LISTS) for each in column)}
         values = [None if isinstance(value, LISTS) else value for value in values]
-    if any(issubclass(kind, bytes | timedelta) for kind in kinds):
+    if any(issubclass(kind, (bytes, *_DURATIONS)) for kind in kinds):
         values = list(map(_plain, values))
     return RecordTable(
         names=list(map(str, keys)),
