@@ -23,7 +23,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 
 def taken(rows: Rows, chosen: I64) -> Rows:
-    """The `chosen` rows, in that order."""
+    """The `chosen` rows, in that order. They too forget where they came from, and so keep nothing else alive."""
     starts = np.concatenate(([0], np.diff(rows.starts)[chosen].cumsum()))
 
     def gathered(by_feature: Any) -> Any:
@@ -37,8 +37,8 @@ def taken(rows: Rows, chosen: I64) -> Rows:
         hashes=gathered(rows.hashes),
         values=gathered(rows.values),
         groups=None if rows.groups is None else gathered(rows.groups),
-        place=lambda row: rows.place(chosen[row]),
-        label_text=lambda row: rows.label_text(chosen[row]),
+        place=str,
+        label_text=str,
         ids=None,
         **{name: getattr(rows, name)[chosen] for name in _BY_ROW},
     )
@@ -46,7 +46,10 @@ def taken(rows: Rows, chosen: I64) -> Rows:
 
 def only_usable(rows: Rows) -> Rows:
     usable = rows.usable
-    return rows if usable.all() else taken(rows, np.flatnonzero(usable))
+    if usable.all():
+        return rows
+    chosen = np.flatnonzero(usable)
+    return replace(taken(rows, chosen), place=lambda row: rows.place(chosen[row]))
 
 
 @kernel

@@ -70,9 +70,8 @@ class Hybrid:
         self.baseline = tuning.baseline(
             self.plan.make_loss(), self.outputs, sample.labels, sample.weights, sample.offsets
         )
-        self.shape = Shape(
-            self.plan.make_loss(), self.outputs, float(np.average(sample.labels, weights=sample.weights))
-        )
+        mean_label = float(np.average(sample.labels, weights=sample.weights))
+        self.shape = Shape(self.plan.make_loss(), self.outputs, mean_label, self.baseline.mean_loss)
 
         start, loss_there = self._settle()
         online = start is None and job.solver == "hybrid"
@@ -194,9 +193,10 @@ class Hybrid:
         plan, shape, tolerance = self.plan, self.shape, self.job.settings.tol
         penalty = Penalty(plan.l1, plan.l2, plan.l2_by_size)
         objective = Objective(self.problem, shape.smooth(loss_there), penalty, shape.curvature(loss_there), start)
-        return Minimiser(
-            objective, DEFAULT_TOLERANCE if tolerance is None else tolerance, self.most_passes - self.passes
-        )
+        passes = self.most_passes - self.passes
+        if tolerance is not None:
+            return Minimiser(objective, tolerance, passes)
+        return Minimiser(objective, DEFAULT_TOLERANCE, passes, shape.least_scale * self.problem.sizes.weight)
 
     def _follow(self, search: Minimiser) -> Iterate:
         """Run it to its end, or until validation calls a halt. Returns the iterate to keep."""

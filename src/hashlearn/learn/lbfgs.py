@@ -32,8 +32,10 @@ class Iterate(NamedTuple):
 class Minimiser:
     """Iterating over it gives the start and then each better point. Afterwards, `stopped` says why it ended."""
 
-    def __init__(self, objective: Objective, tolerance: float, most_passes: int) -> None:
+    def __init__(self, objective: Objective, tolerance: float, most_passes: int, least_scale: float = 0.0) -> None:
+        """Progress is judged against the objective, or against `least_scale` if that is larger."""
         self.objective, self._tolerance, self._most_passes = objective, tolerance, most_passes
+        self._least_scale = least_scale
         self.passes, self.stopped = 0, ""
         self._team = objective.problem.team
         self._lasso = objective.lasso
@@ -56,7 +58,8 @@ class Minimiser:
                 self._gradient, self._trial_gradient = self._trial_gradient, self._gradient
                 values.append(found.value)
                 yield found
-                if len(values) > _WINDOW and values[-1 - _WINDOW] - values[-1] <= self._tolerance * abs(values[-1]):
+                gained = values[-1 - _WINDOW] - found.value if len(values) > _WINDOW else math.inf
+                if gained <= self._tolerance * max(found.value, self._least_scale):
                     self.stopped = CONVERGED
             elif len(history) and self.stopped != PASS_LIMIT:
                 history.clear()  # and try straight downhill before giving up

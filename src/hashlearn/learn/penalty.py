@@ -21,8 +21,9 @@ FOLDS = 5
 _HELD_OUT_ENOUGH = 4000  # rows; with fewer in one fold, further folds are tried as well
 _SMALL_WORK = 5_000_000  # but only while a pass over all of them stays below this many products
 _FACTOR = 4.0
+_WORTHWHILE = 5e-3  # the least share of the held-out loss that a further step must gain
 _MOST_STEPS = 14
-_TOLERANCE, _MOST_PASSES = 3e-4, 25
+_TOLERANCE, _MOST_PASSES = 1e-4, 25
 
 
 class Choice(NamedTuple):
@@ -52,7 +53,7 @@ class _Fold:
         objective = Objective(
             self.problem, shape.smooth(near.mean_loss), penalty, shape.curvature(near.mean_loss), near.weights
         )
-        best = Minimiser(objective, _TOLERANCE, _MOST_PASSES).run()
+        best = Minimiser(objective, _TOLERANCE, _MOST_PASSES, shape.least_scale * self.problem.sizes.weight).run()
         fit = Choice(penalty.l2, objective.weights(best.point), best.summed_loss / self.problem.sizes.weight)
         return objective.loss_on(best.point, self._held_out, shape.loss), fit
 
@@ -87,7 +88,7 @@ def choose_l2(
     for way in -1, 1:
         while abs(best) < _MOST_STEPS and best + way not in losses:
             beyond = fit(best + way, fits)
-            if not losses[best + way] < losses[best] * (1 - 1e-4):
+            if not losses[best + way] < losses[best] * (1 - _WORTHWHILE):
                 break
             best, fits = best + way, beyond
     below, middle, above = (losses.get(best + way, losses[best]) for way in (-1, 0, 1))
