@@ -16,7 +16,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         return
     target = path.resolve()
-    draft = target.with_name(f".{target.name[:200]}.{os.urandom(4).hex()}.tmp")
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():

@@ -4,11 +4,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_WAKE_SECONDS = 0.2  # a wait on a lock misses a Ctrl-C that came just before it, or that another thread received
 
 
 def available_threads() -> int:
@@ -23,18 +25,53 @@ def ordered_map(
     The caller counts as a thread: while its next result is not ready, it takes an item too. That keeps every core busy
     whichever side is the slower. If `items` may stall, as a pipe does, the caller leaves them to others, so that it
     stays free to use what has already arrived.
+
+    Once `close` has returned, no `work` is running and none will start.
     """
-    if threads == 1 and not may_stall:
-        yield from map(work, items)
-        return
-    line = _Line(work, items, room=threads + 3)
-    for _ in range(threads if may_stall else threads - 1):
-        threading.Thread(target=line.serve, daemon=True).start()
-    try:
-        while (ready := line.next_done(helping=not may_stall)) is not None:
-            yield ready.result()
-    finally:
-        line.close()
+    return _Results(_Line(work, items, room=threads + 3), threads if may_stall else threads - 1, helping=not may_stall)
+
+
+class _Results(Generator[Result, None, None]):
+    """Unlike a plain generator, it can be closed while another thread waits in it, as when one map feeds another."""
+
+    def __init__(self, line: "_Line[Any, Result]", workers: int, helping: bool) -> None:
+        self._line, self._unstarted, self._helping = line, workers, helping
+
+    def send(self, value: None) -> Result:
+        try:
+            while self._unstarted:
+                self._unstarted -= 1
+                threading.Thread(target=self._line.serve, daemon=True).start()
+            return self._line.next_done(self._helping).take()
+        except BaseException:
+            self.close()
+            raise
+
+    def throw(self, *error: Any) -> Result:
+        self.close()
+        return super().throw(*error)
+
+    def close(self) -> None:
+        self._line.close()
+        self._line.wait_until_idle()
+
+    def __del__(self) -> None:
+        self._line.close()
+
+
+@dataclass(eq=False, repr=False)
+class _Outcome(Generic[Result]):
+    result: Result = field(init=False)
+    error: BaseException | None = None
+    done: bool = False
+
+    def take(self) -> Result:
+        try:
+            if self.error is not None:
+                raise self.error
+            return self.result
+        finally:
+            self.error = None  # its traceback leads back here, and the cycle would keep the last item alive
 
 
 class _Line(Generic[Item, Result]):
@@ -44,9 +81,10 @@ class _Line(Generic[Item, Result]):
         self._work = work
         self._items = iter(items)
         self._room = room
-        self._pending: deque[Future[Result]] = deque()
+        self._pending: deque[_Outcome[Result]] = deque()
         self._changed = threading.Condition()
-        self._taking = False  # some thread is inside next(items)
+        self._working: set[int] = set()  # the threads inside `work`
+        self._taking = False  # some thread is inside next(items), or they have ended
         self._closed = False
 
     def serve(self) -> None:
@@ -56,51 +94,60 @@ class _Line(Generic[Item, Result]):
                 if self._closed:
                     return
                 self._taking = True
-            self._do_one()
+            self._do_one(passed_on=BaseException)
 
-    def next_done(self, helping: bool) -> Future[Result] | None:
+    def next_done(self, helping: bool) -> _Outcome[Result]:
         while True:
             with self._changed:
-                if self._pending and self._pending[0].done():
+                if self._closed:
+                    raise StopIteration
+                if self._pending and self._pending[0].done:
                     self._changed.notify_all()
                     return self._pending.popleft()
-                if self._closed and not self._pending:
-                    return None
-                if self._closed or not (helping and self._has_room()):
-                    self._changed.wait()
+                if not (helping and self._has_room()):
+                    self._changed.wait(_WAKE_SECONDS)
                     continue
                 self._taking = True
-            self._do_one()
+            self._do_one(passed_on=Exception)  # Ctrl-C does not wait its turn
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
+            self._pending.clear()
             self._changed.notify_all()
+
+    def wait_until_idle(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._working <= {threading.get_ident()})
 
     def _has_room(self) -> bool:
         return not self._taking and len(self._pending) < self._room
 
-    def _do_one(self) -> None:
-        future: Future[Result] = Future()
+    def _do_one(self, passed_on: type[BaseException]) -> None:
+        outcome: _Outcome[Result] = _Outcome()
+        with self._changed:
+            self._pending.append(outcome)
         try:
-            try:
-                item = next(self._items)
-            except StopIteration:
-                self.close()
-                return
-            except Exception:
-                self._enqueue(future)
-                self.close()
-                raise
-            self._enqueue(future)
-            future.set_result(self._work(item))
-        except Exception as error:
-            future.set_exception(error)
-        with self._changed:
-            self._changed.notify_all()
+            item = next(self._items)  # its StopIteration reaches the caller like any error
+            if self._begin_work():
+                outcome.result = self._work_on(item)
+        except passed_on as error:
+            outcome.error = error
+        finally:
+            with self._changed:
+                outcome.done = True
+                self._working.discard(threading.get_ident())
+                self._changed.notify_all()
 
-    def _enqueue(self, future: Future[Result]) -> None:
+    def _begin_work(self) -> bool:
         with self._changed:
-            self._pending.append(future)
+            self._working.add(threading.get_ident())
             self._taking = False
             self._changed.notify_all()
+            return not self._closed
+
+    def _work_on(self, item: Item) -> Result:
+        try:
+            return self._work(item)
+        except StopIteration as error:  # it would pass for the end of the items
+            raise RuntimeError("the work raised StopIteration") from error

@@ -63,6 +63,7 @@ class _Bar(_Lines):
         )
         self._task: Any = self._bar.add_task("starting", total=None, status="")
         self._bar.start()
+        self._bar.console.show_cursor()  # or a signal, as under `| head`, would leave the terminal without one
 
     def stage(self, name: str, size: int | None) -> None:
         super().stage(name, size)

@@ -2,7 +2,9 @@
 
 import gc
 import os
+import signal
 import sys
+import threading
 from contextlib import suppress
 from typing import NoReturn
 
@@ -11,21 +13,24 @@ import click
 from hashlearn.cli.commands import app
 from hashlearn.errors import InputError
 
-MISTAKE, INTERRUPTED = 2, 130
+MISTAKE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 
 def run(arguments: list[str]) -> int:
     try:
         app(arguments, prog_name="hashlearn", standalone_mode=False)
+        sys.stdout.flush()  # here, so that a result lost to a full disk is an error
     except click.ClickException as error:
         error.show()
         return MISTAKE
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except InputError as error:
         return _complain(str(error))
     except MemoryError:
         return _complain("there is not enough memory; lower --bits or --threads, or use fewer crosses")
+    except BrokenPipeError:
+        return CLOSED_PIPE
     except OSError as error:
         return _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return 0
@@ -36,10 +41,19 @@ def _complain(message: str) -> int:
     return MISTAKE
 
 
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finaliser, and those run for every piece of the data."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> NoReturn:
     # Imports make a few hundred thousand objects that live to the end, and sweeping them is a tenth of a short run.
     gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ours need
+    sys.unraisablehook = _repeat_lost_interrupt
     status = run(sys.argv[1:])
     for stream in sys.stdout, sys.stderr:
         with suppress(OSError):

@@ -53,6 +53,8 @@ class Hasher(TransformerMixin, Encoding):  # type: ignore[misc]
         return tags
 
     def _data(self, X: Any, kind: str | None) -> Data:
+        for stale in () if kind else ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(stale, None)
         if paths := inputs.as_paths(X, strings_are_paths=False):
             return Files(paths, self._as(Reading))
         return InMemory(inputs.in_memory(self, X, kind), self._as(Reading))

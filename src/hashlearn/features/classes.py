@@ -135,14 +135,13 @@ def is_positive(name: str, other: str | None, positive: str | None) -> bool:
     this, that = canonical(name), canonical(other or "")
     if positive is not None:
         return this == canonical(positive)
-    if other is not None and number_in(name) is not None and number_in(other) is not None:
+    if other is None:
+        return this in _TRUE_LIKE
+    if number_in(name) is not None and number_in(other) is not None:
         return sort_key(name) > sort_key(other)
-    if this in _TRUE_LIKE or that in _FALSE_LIKE or _negates(that, this):
-        return True
-    if that in _TRUE_LIKE or this in _FALSE_LIKE or _negates(this, that):
-        return False
-    return other is not None and sort_key(name) > sort_key(other)
+    return (_truth(this, that), sort_key(name)) > (_truth(that, this), sort_key(other))
 
 
-def _negates(name: str, other: str) -> bool:
-    return name.endswith(other) and name.removesuffix(other).rstrip(" _-") in _NEGATIONS
+def _truth(name: str, other: str) -> int:
+    negates = name.endswith(other) and name.removesuffix(other).rstrip(" _-") in _NEGATIONS
+    return (name in _TRUE_LIKE) - (name in _FALSE_LIKE or negates)

@@ -17,6 +17,7 @@ from hashlearn.read.rows import WORD_CODES, Rows
 from hashlearn.settings import Settings
 
 LARGEST_AMOUNT = 1e15  # a squared error must fit the float32 accumulators
+_ZERO_SPELLINGS = {"0", "-1"}
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,13 @@ def plan_labels(task: str, census: Census, settings: Settings) -> tuple[Labellin
     totals = _class_totals(census)
     seen = sorted(seen, key=lambda name: -totals[canonical(name, census.keep_case)])[:2]
     if len(seen) == 2 and settings.positive is not None and canonical(settings.positive) not in map(canonical, seen):
-        raise InputError(
-            f"--positive {quoted(settings.positive)} is not a label; {suggestion(settings.positive, seen)}"
-        )
+        raise _no_such_positive(settings.positive, seen)
     first, second = [*seen, None][:2]
     return labelling, [second, first] if is_positive(str(first), second, settings.positive) else [first, second]
+
+
+def _no_such_positive(positive: str, labels: list[str]) -> InputError:
+    return InputError(f"--positive {quoted(positive)} is not a label; {suggestion(positive, labels)}")
 
 
 def _class_totals(census: Census) -> dict[str, float]:
@@ -103,6 +106,9 @@ class Targets:
         if self._labelling.task == "regression":
             self._check_amounts(rows)
             return rows
+        if self._labelling.task == "multiclass":
+            cause = "an offset or base is one number a row, so it does not apply to a multiclass task"
+            rows.reject(rows.offsets != 0, lambda _: cause, skip=self._skip)
         classes = self._classes(rows)
         if self._learning and self._labelling.class_weight:
             by_class = [self._labelling.class_weight.get(self._canonical(name or ""), 1.0) for name in self.names]
@@ -143,11 +149,21 @@ class Targets:
         _, firsts = np.unique(rows.labels[new], return_index=True)
         for row in (new[at] for at in sorted(firsts)):
             name = rows.label_text(row)
-            found = self._class_of_name.get(self._canonical(name))
-            found = self._admit(name, rows, row) if found is None else found
+            key = self._canonical(name)
+            if key in _ZERO_SPELLINGS:
+                self._settle_zero(key)
+            found = self._class_of_name[key] if key in self._class_of_name else self._admit(name, rows, row)
             if found is not None:
-                self._class_of_code[float(rows.labels[row])] = self._class_of_name[self._canonical(name)] = found
+                self._class_of_code[float(rows.labels[row])] = self._class_of_name[key] = found
         self._lookup = np.array([*sorted(self._class_of_code.items()), (np.inf, np.nan)]).T.copy()
+
+    def _settle_zero(self, spelling: str) -> None:
+        """Against 1, the negative class may be 0 in one stream and −1 in the next. One that uses both has three."""
+        if self._labelling.task != "binary" or self._canonical(self.names[1] or "1") != "1":
+            return
+        (other,) = _ZERO_SPELLINGS - {spelling}
+        if self._class_of_name.get(other) == 0 and 0 not in self._class_of_code.values():
+            self._class_of_name[spelling] = self._class_of_name.pop(other)
 
     def _admit(self, name: str, rows: Rows, row: int) -> int | None:
         if self._labelling.task == "multiclass":
@@ -155,16 +171,13 @@ class Targets:
                 return None
             self.names.append(name)
             return len(self.names) - 1
-        negative, positive = self.names
-        # 0 and −1 are the same class, but a stream that uses both has three.
-        if {self._canonical(name), self._canonical(negative or "")} == {"0", "-1"} and self._canonical(
-            positive or "1"
-        ) == "1":
-            return None if 0 in self._class_of_code.values() else 0
         if None not in self.names:
             return None
         free = self.names.index(None)
-        if is_positive(name, self.names[1 - free], self._labelling.positive) != free:
+        seen, positive = str(self.names[1 - free]), self._labelling.positive
+        if is_positive(name, seen, positive) != free:
+            if positive is not None:
+                raise _no_such_positive(positive, [seen, name])
             raise InputError(
                 f"{rows.place(row)}: the label {quoted(name)} first appears only here, too late to choose which class "
                 "is positive; name the positive one with --positive"
@@ -174,6 +187,8 @@ class Targets:
 
     def _why_unknown(self, name: str) -> str:
         known = listed(each for each in self.names if each is not None)
+        if self._labelling.task == "binary" and self._canonical(name) in map(canonical, filter(None, self.names)):
+            return "the labels use both 0 and -1 beside 1, which makes three classes"
         if not self._learning:
             return f"the model does not know the label {quoted(name)}; its classes are {known}"
         if self._labelling.task == "multiclass":

@@ -15,7 +15,7 @@ _QUOTE, _APOSTROPHE, _EQUALS, _AT, _BRACKET, _BAR, _BANG = b"\"'=@(|!"
 _DIGITS = 10
 _NUMBER_BYTES = 20
 _TENS = 10.0 ** np.arange(-300, 301)
-_ZERO_POINT_ZEROS = int.from_bytes(b"0.000000", "little")
+_ZERO_POINT_ZEROS, _NAN, _INFINITY = (int.from_bytes(word, "little") for word in (b"0.000000", b"nan", b"inf"))
 NO_STRINGS = Strings(np.zeros(PADDING, np.uint8), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
@@ -94,12 +94,15 @@ def _write_text(strings: Strings, index: int, out: U8, at: int) -> tuple[int, in
 
 @inline
 def _write_number(number: float, out: U8, at: int) -> int:
-    out[at] = MINUS
-    at += number < 0
-    size = min(abs(number), 1e280)
-    if not size > 1e-280:
+    size = abs(number)
+    if size < 1e-280:
         out[at] = ZERO
         return at + 1
+    out[at] = MINUS
+    at += number < 0
+    if not size < 1e280:
+        store_word(out, at, _NAN if math.isnan(size) else _INFINITY)
+        return at + 3
     power = (math.frexp(size)[1] - 1) * 1233 >> 12  # log10(size) rounded down, or one less
     power += (size >= _TENS[300 + power + 1]) - (size < _TENS[300 + power])
     digits = u64(size * _TENS[300 + _DIGITS - 1 - power] + 0.5)
@@ -118,7 +121,7 @@ def _write_number(number: float, out: U8, at: int) -> int:
     at += _DIGITS + 1
     while out[at - 1] == ZERO:
         at -= 1
-    at -= out[at - 1] == POINT
+    at -= i64(out[at - 1] == POINT)
     if plain:
         return at
     out[at], out[at + 1] = LOWER_E, MINUS if power < 0 else PLUS

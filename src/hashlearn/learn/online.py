@@ -73,8 +73,8 @@ class OnlineLearner:
         """Hogwild: for many threads at once. They share the table without locks, but not the totals."""
         shared = self.state
         with self._merging:
-            before = State(shared.table, *(part.copy() for part in shared[1:]))
-        own = State(shared.table, *(part.copy() for part in before[1:]))
+            before = _with_own_totals(shared)
+        own = _with_own_totals(before)
         self._run(block, own)
         with self._merging:
             own.intercepts[:, SQUARES] += shared.intercepts[:, SQUARES] - before.intercepts[:, SQUARES]
@@ -91,6 +91,10 @@ class OnlineLearner:
             _learn(self.rule, self.loss, self.start, state, block, scratch)
         else:
             _learn_classes(self.rule, self.loss, state, block, scratch, np.empty((2, len(state.intercepts))))
+
+
+def _with_own_totals(state: State) -> State:
+    return State(state.table, state.intercepts.copy(), state.counts.copy(), state.sums.copy())
 
 
 @inline
@@ -145,7 +149,7 @@ def _heading(rule: Rule, x: Lanes, squares: Lanes, surprise: Lanes) -> tuple[Lan
 def _update(
     rule: Rule, loss: Loss, state: State, output: int, row: tuple[U32, F32, U32], scratch: Scratch, step: Step
 ) -> float:
-    """Learn from the row that was just predicted, which the state's sums do not count yet. Returns its squared length."""
+    """Learn from the row just predicted, which the state's sums do not count yet. Returns its squared length."""
     slots, values, ahead = row
     table, intercepts, sums, quads = state.table[output:], state.intercepts[output:], state.sums, scratch.quads
     surprise = spread(f32(min(math.sqrt(step.importance) * abs(step.slope), _LARGEST_GAIN)))

@@ -124,11 +124,13 @@ class FTRL(NamedTuple):
         _follow_leader(table, slot, changes[at, WEIGHT], f32(1 / self.rate), f32(self.l1), f32(self.l2))
 
     def apply_to_intercept(self, intercepts: F64, change: float, gain: float) -> None:
-        _follow_leader(intercepts, 0, change, 1 / self.rate, 0.0, 0.0)
+        # What the algorithm comes to without a penalty. Going through z would forget where the intercept started.
+        intercepts[0, SQUARES] += change * change
+        intercepts[0, WEIGHT] -= self.rate * change / (1 + math.sqrt(intercepts[0, SQUARES]))
 
 
 @inline
-def _follow_leader(cells: F32 | F64, slot: int, gradient: float, per_rate: float, l1: float, l2: float) -> None:
+def _follow_leader(cells: F32, slot: int, gradient: float, per_rate: float, l1: float, l2: float) -> None:
     gradient = max(min(gradient, f32(1e15)), f32(-1e15))
     before = cells[slot, SQUARES]
     after = before + gradient * gradient

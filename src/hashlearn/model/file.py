@@ -80,8 +80,8 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
             description = json.loads(stored.metadata()[_KEY])
             if description["version"] > FORMAT_VERSION or description["hash"] != hashing.IDENTITY:
                 raise InputError(
-                    f"{path}: the model has format {description['version']} and the hash {description['hash']}, but this "
-                    f"release knows format {FORMAT_VERSION} and {hashing.IDENTITY}; upgrade hashlearn"
+                    f"{path}: the model has format {description['version']} and the hash {description['hash']}, but "
+                    f"this release knows format {FORMAT_VERSION} and {hashing.IDENTITY}; upgrade hashlearn"
                 )
             others = set(stored.keys()) - {*Snapshot._fields, "checksum"}
             description["arrays"] = {name: stored.get_tensor(name) for name in others}

@@ -1,7 +1,7 @@
 """Weighted metrics that take their rows in any order, in bounded memory, and can be merged across workers."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ class Metrics:
     def __init__(self) -> None:
         self.rows = 0
         self._weight = 0.0
-        self._sums: Counter[str] = Counter()
+        self._sums: defaultdict[str, float] = defaultdict(float)
         self._positives, self._negatives = ScoreSketch(), ScoreSketch()
 
     @staticmethod
@@ -26,7 +26,7 @@ class Metrics:
         metrics = Metrics()
         metrics.rows, metrics._weight = len(targets), float(weights.sum())
         for name, by_row in _by_row(model, margins, targets).items():
-            metrics._sums[name] = float((weights * by_row).sum())  # type: ignore[assignment]
+            metrics._sums[name] = float((weights * by_row).sum())
         if model.plan.task == "binary":
             for sketch, chosen in (metrics._positives, targets > 0), (metrics._negatives, targets < 0):
                 sketch.add(margins[:, 0].compress(chosen), weights.compress(chosen))
@@ -35,7 +35,8 @@ class Metrics:
     def merge(self, other: "Metrics") -> None:
         self.rows += other.rows
         self._weight += other._weight
-        self._sums.update(other._sums)
+        for name, total in other._sums.items():
+            self._sums[name] += total
         self._positives.merge(other._positives)
         self._negatives.merge(other._negatives)
 
