@@ -56,6 +56,7 @@ def test_a_failed_run_leaves_the_old_output_and_nothing_else(cli, output):
     [
         (("train", "absent.vw"), "absent.vw: no such file"),
         (("train", "m.vw", "-o", "absent/m.hl"), "folder does not exist"),
+        (("train", "m.vw", "-o", "m.vw/m.hl"), "m.vw/m.hl: "),
         (("train", "m.vw", "-o", "."), "this is a folder"),
         (("train", "m.vw", "--bits", 31), "--bits"),
         (("train", "m.vw", "--rate", "nan"), "--rate"),

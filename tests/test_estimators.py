@@ -152,6 +152,7 @@ def test_labels_come_back_as_they_were_given(labels):
     ("estimator", "y"),
     [
         (Classifier, ["a", None, "b"]),
+        (Classifier, ["a", np.nan, "b"]),
         (Classifier, [0, np.nan, 1]),
         (Classifier, pd.array([0, None, 1])),
         (Regressor, [0, np.inf, 1]),
@@ -160,3 +161,19 @@ def test_labels_come_back_as_they_were_given(labels):
 def test_a_missing_label_is_an_error(estimator, y):
     with pytest.raises(ValueError, match=r"row 2|infinity"):
         estimator(**QUICK).fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize(("y", "message"), [(["Spam", "spam"], "only one class"), ([0, "a"], "mixes words")])
+def test_labels_that_would_be_misread_are_refused(y, message):
+    with pytest.raises(InputError, match=message):
+        Classifier(**QUICK).fit(np.eye(2), y)
+
+
+@pytest.mark.parametrize("form", [list, lambda rows: np.array(rows, object)], ids=["lists", "objects"])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_grid_of_words_and_numbers_goes_by_position(form, named):
+    rows = [["p", 1.5], [None, 2.5]] * 40
+    model = Classifier(**QUICK).fit(pd.DataFrame(rows, columns=["a", "b"]) if named else form(rows), [0, 1] * 40)
+    assert [model.predict(form([row]))[0] for row in rows[:2]] == [0, 1]
+    with pytest.raises(InputError, match="row 1: there are 1 columns, where 2"):
+        model.predict(form([["p"]]))

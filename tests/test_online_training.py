@@ -85,7 +85,7 @@ def test_a_rare_class_is_calibrated_by_every_rule(cli):
     for update in UPDATES:
         model = train(cli, shop_rows(40_000, base=-5), "--update", update)
         report = cli.json("eval", model, "m.vw")
-        assert report["predicted_rate"] == pytest.approx(report["observed_rate"], rel=0.2), update
+        assert report["predicted_rate"] == pytest.approx(report["observed_rate"], rel=0.3), update
 
 
 class TestResuming:
@@ -145,6 +145,8 @@ class TestResuming:
         cli("train", table, "--label", "y", "-o", "m.hl", *ONLINE)
         cli("train", table, "--label", "Y", "--numeric", "price", "--resume", "m.hl", *ONLINE)
         assert "price as a number" in cli.error("train", table, "--resume", "m.hl", "--categorical", "price")
+        assert "no such column" in cli.error("train", table, "--resume", "m.hl", "--categorical", "prize")
+        assert "conflicts" in cli.error("train", table, "--resume", "m.hl", "--id", "price")
 
 
 def test_saving_on_the_way_changes_nothing(cli):

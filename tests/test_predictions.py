@@ -13,9 +13,9 @@ from toys import ONLINE, shop_rows, train, write
 import hashlearn
 from hashlearn.jobs.csv_text import NO_STRINGS, csv_lines
 from hashlearn.jobs.predicting import write_predictions
-from hashlearn.read.atoms import locate_in
 from hashlearn.read.data import Files
-from hashlearn.read.table import pack
+from hashlearn.read.rows import Strings
+from hashlearn.read.table import padded
 from hashlearn.settings import Reading
 
 
@@ -46,10 +46,11 @@ def test_numbers_are_spelled_plainly(text):
     assert written([float(text)])[0] == [[text]]
 
 
-@given(st.lists(st.text("=+-@(|!\",'\r\naé1", max_size=6), min_size=1))
+@given(st.lists(st.text("=+-@(|!\",'\r\n aé1", max_size=6), min_size=1))
 def test_text_survives_and_formulas_get_an_apostrophe(ids):
     runs = [each[:1] == "=" or (each.startswith(("+", "-", "@")) and bool(set(each) & set("(|!"))) for each in ids]
-    rows, guarded = written([1] * len(ids), locate_in(pack(ids)))
+    edges = np.cumsum([0, *(len(each.encode()) for each in ids)])
+    rows, guarded = written([1] * len(ids), Strings(padded("".join(ids).encode()), edges[:-1], edges[1:]))
     assert rows == [["'" * risky + each, "1"] for risky, each in zip(runs, ids, strict=True)]
     assert guarded == sum(runs)
 

@@ -62,6 +62,7 @@ def test_the_task_is_told_from_the_labels(cli, labels, task, classes):
         (["ham", "spam"], ("--positive", "spm"), "did you mean 'spam'"),
         (["a", "b", "c"], ("--positive", "a"), "does not apply"),
         (["ham", "spam"], ("--class-weight", "spm=2"), "did you mean 'spam'"),
+        (["a", "b"], ("--class-weight", "a=0", "--class-weight", "b=0"), "zero for every class"),
         ([1, -2], ("--loss", "poisson"), "line 3: the label '-2' is negative"),
         ([0.5, 1e20], (), "line 3"),
         ([0, 1], ("--loss", "hinge", "--downsample", 0.5), "--loss logistic"),

@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from hashlearn.arrays import F64
-from hashlearn.errors import InputError
+from hashlearn.errors import InputError, listed
 from hashlearn.features.classes import canonical
 from hashlearn.read.memory import is_frame, is_records, is_texts
 from hashlearn.read.rows import WORD_CODES
@@ -38,29 +38,38 @@ def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
         import pyarrow
 
         X = pyarrow.table(X)
-    if is_frame(X) and hasattr(X, "dtypes") and (kind == "indexed" or (reset and _is_a_bare_matrix(X))):
-        X = X.to_numpy()
-    elif (
-        kind == "table"
-        and isinstance(X, np.ndarray)
-        and X.shape[1:] == np.shape(vars(estimator).get("feature_names_in_", 0)) != ()
-    ):
-        X = [dict(zip(estimator.feature_names_in_, row, strict=True)) for row in X.tolist()]
-    if isinstance(X, Iterator) and not is_frame(X):
-        X = list(X)
-    if not is_frame(X) and not isinstance(X, list | tuple):
-        if hasattr(X, "to_pylist") or len(getattr(X, "shape", ())) == 1:  # a single column
-            X = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
-        elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUS" and _holds_words(X):
-            X = [dict(enumerate(row, 1)) for row in X.tolist()]
     if is_frame(X):
+        if hasattr(X, "dtypes") and (kind == "indexed" or (reset and _is_a_bare_matrix(X))):
+            return _checked_matrix(estimator, X.to_numpy(), reset)
         if reset and hasattr(X, "shape"):
             names = getattr(X, "column_names", None) or list(X.columns)
             estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(list(map(str, names)), object)
         return X
+    if hasattr(X, "to_pylist"):  # a single column
+        X = X.to_pylist()
+    elif isinstance(X, Iterator) or len(getattr(X, "shape", ())) == 1:
+        X = list(X)
     if is_records(X) or is_texts(X):
         return X
+    if _holds_words(X) if reset else kind == "table" and hasattr(estimator, "n_features_in_") and _is_a_grid(X):
+        return _as_records(estimator, X, reset)
+    return _checked_matrix(estimator, X, reset)
+
+
+def _checked_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+
+def _as_records(estimator: Any, grid: Any, reset: bool) -> list[dict[Any, Any]]:
+    """Cells go by position: under the names of the frame that was fitted, or else as 1, 2, ..."""
+    rows = grid.tolist() if isinstance(grid, np.ndarray) else grid
+    if reset:
+        estimator.n_features_in_ = len(rows[0])
+    names = list(getattr(estimator, "feature_names_in_", range(1, estimator.n_features_in_ + 1)))
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(names):
+            raise InputError(f"X, row {number}: there are {len(row)} columns, where {len(names)} are expected")
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _is_a_bare_matrix(frame: Any) -> bool:
@@ -73,8 +82,16 @@ def _is_a_bare_matrix(frame: Any) -> bool:
     )
 
 
-def _holds_words(array: Any) -> bool:
-    return any(isinstance(each, str | bytes) for each in array.flat)
+def _is_a_grid(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.ndim == 2
+    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, list | tuple) for row in X)
+
+
+def _holds_words(X: Any) -> bool:
+    if not _is_a_grid(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "OUS"):
+        return False
+    return any(isinstance(cell, str | bytes) for row in X for cell in row)
 
 
 def spelled(label: Any) -> str:
@@ -88,6 +105,8 @@ def amounts(y: Any) -> Labels:
 
 
 def classes(y: Any) -> Labels:
+    if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
+        y = np.array(y, object)  # as text, a NaN among words would be the word "nan"
     y = column_or_1d(y, warn=True)
     if y.dtype.kind in "fiub" and len(y) and np.abs(codes := y.astype(np.float64)).max() < 2**53:
         ends = np.unique([y.min(), y.max()])
@@ -97,6 +116,10 @@ def classes(y: Any) -> Labels:
         which = np.array([numbers.setdefault(label, len(numbers)) for label in y.tolist()], np.int64)
         gaps = [not isinstance(each, str) and str(each) in ("None", "nan", "<NA>", "inf", "-inf") for each in numbers]
         _refuse_gaps(np.array(gaps, np.bool_)[which])
+        if len({isinstance(each, str) for each in numbers}) > 1:
+            raise InputError("y mixes words with other labels; give them all one type")
+        if len(numbers) > 1 and len({canonical(spelled(each)) for each in numbers}) == 1:
+            raise InputError(f"y has only one class: {listed(map(spelled, numbers))} are spellings of the same label")
         codes, distinct = (which + 1.0) * WORD_CODES, np.sort(np.array(list(numbers), y.dtype))
     check_classification_targets(np.repeat(distinct, 3))  # repeated, or it would warn that all are different
     return Labels(codes, lambda row: spelled(y[row]), distinct)

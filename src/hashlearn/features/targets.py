@@ -81,11 +81,14 @@ def _class_totals(census: Census) -> dict[str, float]:
 
 
 def _class_weights(census: Census, asked: Mapping[str, float] | str | None) -> dict[str, float]:
+    totals = _class_totals(census)
     if isinstance(asked, str):
-        totals = _class_totals(census)
         share = sum(totals.values()) / len(totals)
         return {name: share / total for name, total in totals.items() if total > 0}
-    return {canonical(name, census.keep_case): float(weight) for name, weight in (asked or {}).items()}
+    weights = {canonical(name, census.keep_case): float(weight) for name, weight in (asked or {}).items()}
+    if len(totals) > 1 and all(weights.get(name) == 0 for name in totals):
+        raise InputError("--class-weight is zero for every class, which leaves nothing to learn from")
+    return weights
 
 
 class Targets:

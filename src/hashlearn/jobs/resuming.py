@@ -32,13 +32,16 @@ def _comparisons(model: Model, settings: Settings) -> Iterator[tuple[str, Any, A
         yield "class_weight", asked, labelling.class_weight
     elif not labelling.class_weight:
         yield "class_weight", settings.class_weight, None
-    for name in "label", "weight", "offset":
+    for name in "label", "weight", "offset", "id":
         asked_name, kept = getattr(columns, name), getattr(encoder, name)
         yield name, asked_name and column_key(asked_name), kept and column_key(kept)
     for name in "ngrams", "char_ngrams":
         yield name, getattr(columns, name), getattr(encoder, name)
+    known = [*encoder.names, *encoder.ignored, encoder.label, encoder.weight, encoder.offset, encoder.id]
     for name, role in ("ignore", None), ("categorical", "category"), ("numeric", "number"), ("text", "text"):
         for pattern in getattr(columns, name):
+            if role and not any(matches(each, pattern) for each in known if each is not None):
+                yield name, pattern, "no such column"
             for field in encoder.fields:
                 if matches(field.name, pattern) and field.role != role:
                     yield name, pattern, f"{field.name} as a {field.role} column"

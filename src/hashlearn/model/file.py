@@ -39,10 +39,10 @@ def write_model(path: Path, description: dict[str, Any], learned: State | Snapsh
     else:
         intercepts = learned.intercepts
         shape, slots, cells = learned.cells.shape, iter([learned.slots]), iter([learned.cells])
-    tensors = {
-        "intercepts": _Tensor("F64", intercepts.shape, [intercepts]),
-        "sums": _Tensor("F64", learned.sums.shape, [learned.sums]),
-        "counts": _Tensor("I64", learned.counts.shape, [learned.counts]),
+    tensors = {  # copied, or racing threads could change them between the write and the checksum
+        "intercepts": _Tensor("F64", intercepts.shape, [intercepts.copy()]),
+        "sums": _Tensor("F64", learned.sums.shape, [learned.sums.copy()]),
+        "counts": _Tensor("I64", learned.counts.shape, [learned.counts.copy()]),
         "slots": _Tensor("U32", shape[:1], slots),
         "cells": _Tensor("F32", shape, cells),
         **{name: _Tensor(f"U{8 * each.itemsize}", each.shape, [each]) for name, each in description["arrays"].items()},
