@@ -39,12 +39,10 @@ def vowpal_wabbit_log_loss(training, test):
 
 
 @pytest.mark.parametrize(("name", "allowed"), [("a9a", 1.005), ("w8a", 1), ("ipinyou", 1)])
-def test_sparse_data_against_vowpal_wabbit(cli, real_data, record_property, name, allowed):
-    pytest.importorskip("vowpalwabbit")
+def test_sparse_data_against_vowpal_wabbit(cli, real_data, name, allowed):
     training, test = split(real_data / name)
     ours = cli.json("train", write("a.svm", training), "--test", write("b.svm", test), "--solver", "online")["log_loss"]
     theirs = vowpal_wabbit_log_loss(training, test)
-    record_property("log loss, ours and theirs", (ours, theirs))
     assert ours < allowed * theirs
 
 
@@ -56,8 +54,7 @@ def test_sparse_data_against_vowpal_wabbit(cli, real_data, record_property, name
         ("bike-sharing", "cnt", "rmse", 103),
     ],
 )
-def test_tables(cli, real_data, record_property, name, label, metric, most):
+def test_tables(cli, real_data, name, label, metric, most):
     training, test = (real_data / name / f"{part}.csv.gz" for part in ("train", "test"))
     found = cli.json("train", training, "--label", label, "--test", test, "--solver", "online")[metric]
-    record_property(metric, found)
     assert found <= most

@@ -19,7 +19,11 @@ QUICK = {"solver": "online", "bits": 16}
 def expected_failures(estimator):
     if isinstance(estimator, Hasher):
         return {}
-    reason = "the online pass depends on the order of rows, and takes one long step where repeats take several"
+    reason = (
+        "the online pass takes one long step where repeats take several"
+        if estimator.solver == "online"
+        else "the penalty is chosen on held-out rows, and repeats of a row fall on both sides where its weight cannot"
+    )
     return dict.fromkeys((f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")), reason)
 
 

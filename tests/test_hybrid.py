@@ -140,7 +140,7 @@ def test_a_huge_l1_leaves_no_weight(cli, tmp_path):
 
 def test_stopping_at_the_pass_limit_is_said(cli, tmp_path):
     X, margins, _ = planted()
-    with pytest.warns(ConvergenceWarning, match="limit of 3 passes"):
+    with pytest.warns(ConvergenceWarning, match="its limit of 3 passes"):
         assert Regressor(passes=3, l2=1.0).fit(X, margins).report_["passes"] == 3
     write_clicks(tmp_path / "d.vw", 2000)
     assert "before it converged" in cli.run("train", "d.vw", "--passes", 2, "--quiet")[2]

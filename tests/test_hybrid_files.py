@@ -108,9 +108,8 @@ def test_a_kept_cache_is_reused_only_for_the_same_data_and_encoding(cli, clicks,
 
 
 def test_a_failed_read_leaves_no_kept_cache(cli, clicks, tmp_path):
-    with clicks.open("a") as file:
-        file.write("1 |c x:1,5\n")
-    assert "line 8001" in cli.error("train", clicks, "--cache", "kept")
+    clicks.write_text(clicks.read_text() * 10 + "1 |c x:1,5\n")
+    assert "line 80001" in cli.error("train", clicks, "--cache", "kept")
     assert not list((tmp_path / "kept").iterdir())
 
 

@@ -3,6 +3,7 @@ import random
 import re
 
 import pytest
+import vowpalwabbit
 from reading_tools import QUICK, Row, model_bytes, murmur, mutations, parsed, refusal, single, sparse_rows, write
 
 import hashlearn
@@ -170,7 +171,7 @@ def test_one_row_equals_the_batch(cli):
 
 
 def test_labels_tags_and_values_match_vowpal_wabbit():
-    workspace = pytest.importorskip("vowpalwabbit").Workspace(quiet=True, noconstant=True)
+    workspace = vowpalwabbit.Workspace(quiet=True, noconstant=True)
     lines = [line for line in random_lines(150) if ":word" not in line and line[0] in "10-"]
     for line, row in zip(lines, sparse_rows(write("a.vw", "\n".join(lines))), strict=True):
         example = workspace.example(line)

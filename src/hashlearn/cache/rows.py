@@ -46,6 +46,12 @@ class RowCache:
             self._store(batch)
         self.group_names = self._batcher.group_names
 
+    def note_skipped(self, count: int, first: str) -> None:
+        if count:
+            self.notes = (
+                {"first_skipped": first} | self.notes | {"skipped_rows": self.notes.get("skipped_rows", 0) + count}
+            )
+
     def close(self) -> None:
         self.shelf.close()
 

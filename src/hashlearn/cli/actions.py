@@ -1,7 +1,6 @@
 """What each command does: check its files, run the job, and show the result."""
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Iterable
@@ -97,8 +96,6 @@ def predict(given: Given) -> None:
             raise InputError(f"{output}: predictions are written as .csv or .parquet")
     elif given["json"]:
         raise InputError("--json needs -o OUT, because the predictions would take standard output")
-    elif hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`, as other tools do
     with (
         showing_progress(given["quiet"] or (output is None and sys.stdout.isatty())) as progress,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as out,

@@ -13,7 +13,11 @@ import click
 from hashlearn.cli.commands import app
 from hashlearn.errors import InputError
 
-MISTAKE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+MISTAKE, INTERRUPTED, CLOSED_PIPE, TERMINATED = 2, 130, 141, 143
+
+
+class _Terminated(BaseException):
+    """SIGTERM as an exception, so that a half-written output is removed on the way out."""
 
 
 def run(arguments: list[str]) -> int:
@@ -25,11 +29,13 @@ def run(arguments: list[str]) -> int:
         return MISTAKE
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
+    except _Terminated:
+        return TERMINATED
     except InputError as error:
         return _complain(str(error))
     except MemoryError:
         return _complain("there is not enough memory; lower --bits or --threads, or use fewer crosses")
-    except BrokenPipeError:
+    except (BrokenPipeError, SystemExit):  # Click turns the first into the second
         return CLOSED_PIPE
     except OSError as error:
         return _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
@@ -49,11 +55,16 @@ def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(lost)
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
 def main() -> NoReturn:
     # Imports make a few hundred thousand objects that live to the end, and sweeping them is a tenth of a short run.
     gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that ours need
     sys.unraisablehook = _repeat_lost_interrupt
+    signal.signal(signal.SIGTERM, _terminate)
     status = run(sys.argv[1:])
     for stream in sys.stdout, sys.stderr:
         with suppress(OSError):

@@ -98,7 +98,7 @@ def _chosen(kind: Any, given: Given) -> Given:
 
 def reading_from(given: Given) -> Reading:
     delimiter = {"\\t": "\t", "tab": "\t"}.get(given["delimiter"], given["delimiter"])
-    return Reading(**_chosen(Reading, given) | {"delimiter": delimiter})
+    return Reading(**_chosen(Reading, given | {"delimiter": delimiter}))
 
 
 def settings_from(given: Given) -> Settings:
@@ -107,7 +107,7 @@ def settings_from(given: Given) -> Settings:
         for name in ("ignore", "categorical", "numeric", "text")
     }
     translated: Given = {
-        "columns": Columns(**_chosen(Columns, given) | lists),
+        "columns": Columns(**_chosen(Columns, given | lists)),
         "crosses": parse_crosses(given["crosses"]),
         "class_weight": _class_weight(given["class_weight"]),
     }

@@ -76,11 +76,12 @@ class _Linear(Learning):
     def _learn(self, X: Any, y: Any, sample_weight: Any, offset: Any, going_on: bool, promised: Any = None) -> Self:
         resume = self.model_ if going_on and hasattr(self, "model_") else None
         for stale in () if resume else ("model_", "classes_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            if stale in vars(self):
+                delattr(self, stale)
         for name, column, values in ("weight", self.weight, sample_weight), ("offset", self.offset, offset):
             if column is not None and values is not None:
                 raise InputError(f"the {name} is given both as the column {column!r} and as an argument")
-        data, label, classes = self._labelled(X, y, sample_weight, offset, resume and resume.plan.encoder.kind)
+        data, label, classes = self._labelled(X, y, sample_weight, offset, resume.plan.encoder.kind if resume else None)
         known = [*(() if promised is None else promised), *classes]
         settings = self._task(self._settings(label, isinstance(data, InMemory) and is_texts(data.X)), known)
         if going_on:

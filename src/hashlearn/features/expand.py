@@ -86,7 +86,7 @@ class Expander:
         block = Block(starts, slots, values, rows.labels, rows.weights, rows.offsets)
         terms = resolve(self.crosses, rows.group_names)
         space = workspace(terms, int(np.diff(starts).max()))
-        _expand(self.scheme, rows.starts, rows.hashes, rows.values, rows.groups, terms, space, block)
+        _expand(self.scheme, rows.starts, rows.hashes, rows.values, rows.feature_groups, terms, space, block)
         return block
 
     def _expanded_starts(self, rows: Rows) -> I64:
@@ -95,7 +95,7 @@ class Expander:
         sizes: F64 = np.diff(rows.starts).astype(np.float64)  # floats, because a wild cross overflows any integer
         if self.crosses:
             terms = resolve(self.crosses, rows.group_names)
-            _add_cross_sizes(rows.starts, rows.groups, terms, workspace(terms, 0).bounds, sizes)
+            _add_cross_sizes(rows.starts, rows.feature_groups, terms, workspace(terms, 0).bounds, sizes)
         if sizes.max(initial=0) > MAX_FEATURES_PER_ROW:
             row = int(sizes.argmax())
             raise InputError(

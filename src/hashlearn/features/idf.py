@@ -22,7 +22,7 @@ class DocumentCounts:
         self._rows = 0
 
     def add(self, rows: Rows) -> None:
-        _count(rows.hashes, rows.groups, self._is_text, self._counts)
+        _count(rows.hashes, rows.feature_groups, self._is_text, self._counts)
         self._rows += len(rows)
 
     def idf(self) -> "Idf":
@@ -49,7 +49,7 @@ class Idf:
         """The rows' values, with each text weighted and brought back to unit length."""
         values = recycled(len(rows.values), np.float32)
         values[:] = rows.values
-        _weigh(rows.starts, rows.hashes, rows.groups, is_text, *self._table, values)
+        _weigh(rows.starts, rows.hashes, rows.feature_groups, is_text, *self._table, values)
         return values
 
 

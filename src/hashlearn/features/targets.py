@@ -215,15 +215,18 @@ def _look_up(lookup: F64, labels: F64, classes: F64) -> int:
     return unknown
 
 
-def drop_negatives(rows: Rows, keep: float, seed: int, first_row: int) -> Rows:
-    """Keep each negative with the probability `keep`, by a draw that depends only on the seed and its row number."""
+def drop_negatives(rows: Rows, keep: float, seed: int, rows_before: int) -> Rows:
+    """Keep each negative with the probability `keep`, by a draw from the seed and its number among the usable rows."""
+    if keep == 1:
+        return rows
     weights = rows.weights.copy()
-    _drop_negatives(rows.labels, weights, keep, (seed << 31) + first_row)
+    _drop_negatives(rows.labels, weights, keep, (seed << 31) + rows_before)
     return replace(rows, weights=weights)
 
 
 @kernel
-def _drop_negatives(targets: F64, weights: F64, keep: float, first_key: int) -> None:
+def _drop_negatives(targets: F64, weights: F64, keep: float, key: int) -> None:
     for row in range(len(targets)):
-        if targets[row] < 0 and f64(mix(first_key + row)) >= keep * 2.0**64:
+        key += weights[row] > 0 and not math.isnan(targets[row])
+        if targets[row] < 0 and f64(mix(key)) >= keep * 2.0**64:
             weights[row] = 0

@@ -30,7 +30,8 @@ def memory_for(data: Data) -> int:
 
 
 def new_cache(job: Job, data: Data, census: Census) -> RowCache:
-    return RowCache.empty(data.name, census, memory_for(data), job.cache_folder)
+    surely_large = isinstance(data, Files) and (data.size or 0) > 4 * _MEMORY
+    return RowCache.empty(data.name, census, 0 if surely_large else memory_for(data), job.cache_folder)
 
 
 def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
@@ -43,10 +44,10 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
         raise InputError("--cache needs files: nothing could tell whether a pipe, or data in memory, had changed")
     job.cache_folder.mkdir(parents=True, exist_ok=True)
     paths = [Path(file.name).resolve() for file in data.files]
-    path = job.cache_folder / f"{_digest(paths)}.rows"
+    path = job.cache_folder / f"{digest(paths)}.rows"
     how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, job.settings.loss == "poisson")
     # The time of the last change, unlike that of modification, cannot be set back.
-    key = _digest(
+    key = digest(
         (how, [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)])
     )
     if cache.reopen(path, key):
@@ -81,5 +82,5 @@ def read_into(
     cache.notes = dict(tally.report())
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

@@ -13,7 +13,7 @@ from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.progress import Tally
 from hashlearn.learn.online import OnlineLearner
-from hashlearn.learn.state import IMPORTANCE, LOSS
+from hashlearn.learn.state import IMPORTANCE, LOSS, OFFERED
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 from hashlearn.parallel import ordered_map
@@ -23,14 +23,8 @@ from hashlearn.read.rows import Rows
 class OnlinePass:
     def __init__(self, model: Model, job: Job) -> None:
         plan = model.plan
-        self.model, self.tally = model, Tally()
+        self.model, self._job, self.tally = model, job, Tally()
         self.targets = Targets(plan.labelling, model.names, learning=True, skip_bad_rows=job.skip_bad_rows)
-        self.progress, self.threads, self.hogwild, self.saving = (
-            job.progress,
-            job.threads,
-            job.settings.hogwild,
-            job.saving,
-        )
         self._learner = OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, model.state())
         self._before = self._learner.state.sums.copy()
         self._first_row = model.rows
@@ -50,48 +44,70 @@ class OnlinePass:
             **self.tally.report(),
         }
 
-    def run(self, stream: Iterable[Rows], *, all_or_nothing: bool = False) -> None:
-        """With `all_or_nothing`, every row is read and checked before any is learned."""
-        plan = self.model.plan
-        parts = list(self._parts(stream)) if all_or_nothing else self._parts(stream)
+    def run(self, stream: Iterable[Rows]) -> None:
+        self._learn(self._parts(stream))
+
+    def run_or_undo(self, stream: Iterable[Rows]) -> None:
+        """An error leaves the model as it was. Holds all the rows in memory, to check them before learning any."""
+        names, state = list(self.model.names), self._learner.state
+        totals = [part.copy() for part in state[1:]] if self.model.plan.update == "sgd" else []
+        offered, touched = state.counts[OFFERED], np.zeros(0, np.intp)
+        cells = state.table[touched]
+        try:
+            parts = list(self._parts(stream))
+            if totals:  # the one rule that can diverge
+                slots = np.unique(np.concatenate([self.model.plan.expander.expand(part).slots for part in parts]))
+                touched = slots[:, None] + np.arange(len(self.model.names) if len(state.intercepts) > 1 else 1)
+                cells = state.table[touched]
+            self._learn(parts)
+        except InputError:
+            self.model.names[:], state.counts[OFFERED], state.table[touched] = names, offered, cells
+            for part, before in zip(state[1:], totals, strict=False):
+                part[:] = before
+            raise
+
+    def _learn(self, parts: Iterable[Part]) -> None:
+        job, expander, hogwild = self._job, self.model.plan.expander, self._job.settings.hogwild
 
         def prepare(part: Part) -> tuple[Rows, Block]:
-            block = plan.expander.expand(part)
-            if self.hogwild:
+            block = expander.expand(part)
+            if hogwild:
                 self._learner.learn_racing(block)
             return part.rows, block
 
         # Without crosses, expanding is so quick that it is best done just before learning, while the Block is in cache.
-        threads = self.threads if plan.crosses or self.hogwild else 1
+        threads = job.threads if expander.crosses or hogwild else 1
         seen = 0
-        with closing(ordered_map(prepare, parts, threads, may_stall=threads > 1 and bool(self.saving))) as work:
+        with closing(ordered_map(prepare, parts, threads, may_stall=threads > 1 and job.data.may_stall)) as work:
             for rows, block in work:
-                if not self.hogwild:
+                if not hogwild:
                     self._learner.learn(block)
                 self._check_finite(rows)
                 name, loss = self.progressive_loss
-                self.progress.advance(rows.size, len(rows), f"{name.replace('_', ' ')} {loss:.5g}")
+                job.progress.advance(rows.size, len(rows), f"{name.replace('_', ' ')} {loss:.5g}")
                 seen += len(rows)
-                if self.saving and seen % self.saving.every == 0:
-                    self.saving.save(self.model)
+                if job.saving and seen % job.saving.every == 0:
+                    job.saving.save(self.model)
 
     def _parts(self, stream: Iterable[Rows]) -> Iterator[Part]:
-        plan = self.model.plan
-        for rows in stream:
-            rows, first = self.targets.apply(rows), self.tally.rows
+        plan, saving, counts = self.model.plan, self._job.saving, self._learner.state.counts
+        for rows in map(self.targets.apply, stream):
             self.tally.add(rows)
             if plan.labelling.downsample < 1:
-                rows = drop_negatives(rows, plan.labelling.downsample, plan.seed, self._first_row + first)
+                before = int(counts[OFFERED])
+                counts[OFFERED] += np.count_nonzero(rows.usable)
+                rows = drop_negatives(rows, plan.labelling.downsample, plan.seed, before)
             # Of several saves that fall within these rows, only the last would outlive the next millisecond.
-            cut = max(len(rows) - self.tally.rows % self.saving.every, 0) if self.saving else 0
+            cut = max(len(rows) - self.tally.rows % saving.every, 0) if saving else 0
             for first, last in (0, cut), (cut, len(rows)):
                 if first < last:
                     yield from plan.expander.split(rows.cut(first, last))
 
     def _check_finite(self, rows: Rows) -> None:
-        state = self._learner.state
+        state, plan = self._learner.state, self.model.plan
         if not (np.isfinite(state.sums[LOSS]) and np.isfinite(state.intercepts[: state.outputs]).all()):
+            other_rule = "" if plan.update == "normalized" else ", or use --update normalized"
             raise InputError(
-                f"{rows.place(0)}: soon after this row, --update {self.model.plan.update} diverged at --rate "
-                f"{self.model.plan.rate:.3g}; lower the rate, or use --update normalized"
+                f"{rows.place(0)}: soon after this row, --update {plan.update} diverged at --rate {plan.rate:.3g}; "
+                f"lower the rate{other_rule}"
             )

@@ -13,6 +13,7 @@ from hashlearn.cache.shelf import Shelf
 from hashlearn.features.block import Block
 from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.hashing import mix
+from hashlearn.jobs.progress import Tally
 from hashlearn.learn.numbering import Numbering
 from hashlearn.model.plan import Plan
 from hashlearn.native.jit import kernel, u64
@@ -30,15 +31,16 @@ class Examples:
     plan: Plan
     targets: Targets
     downsample: float = 1.0
+    tally: Tally | None = None  # some labels are found to be bad only once the task is known
 
     def __len__(self) -> int:
         return len(self.cache)
 
     def __getitem__(self, number: int) -> Rows:
         rows = self.targets.apply(self.cache[number])
-        if self.downsample < 1:
-            rows = drop_negatives(rows, self.downsample, self.plan.seed, number * BATCH_WORK)
-        return only_usable(rows)
+        if self.tally is not None:
+            self.tally.add(rows)
+        return only_usable(drop_negatives(rows, self.downsample, self.plan.seed, number * BATCH_WORK))
 
     def map(
         self, work: Callable[[Block], Result], batches: Iterable[Rows], threads: int

@@ -12,7 +12,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.classes import Census, asks_for_classes, infer_task
 from hashlearn.features.crosses import check_names
-from hashlearn.features.targets import Names, Targets, plan_labels
+from hashlearn.features.targets import Names, Targets, drop_negatives, plan_labels
 from hashlearn.jobs.job import Job
 from hashlearn.learn import tuning
 from hashlearn.learn.online import OnlineLearner
@@ -66,8 +66,8 @@ def sample_data(stream: Stream, settings: Settings, rows: int | None = None) -> 
 def _first_rows(parts: Iterable[tuple[Rows, np.ndarray]], count: int) -> Iterator[Rows]:
     features = SAMPLE_CELLS - SAMPLE_ROWS
     for rows, counts in parts:
-        last = min(np.searchsorted(counts.cumsum(), count) + 1, np.searchsorted(rows.starts, features), len(rows))
-        yield rows.cut(0, int(last))
+        enough, too_wide = int(np.searchsorted(counts.cumsum(), count)) + 1, int(np.searchsorted(rows.starts, features))
+        yield rows.cut(0, min(enough, too_wide, len(rows)))
         count, features = count - int(counts.sum()), features - len(rows.hashes)
         if count <= 0 or features <= 0:
             return
@@ -124,7 +124,9 @@ def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]
 
 def look_ahead(stream: Stream, job: Job) -> tuple[Plan, Names, list[Rows]]:
     """An untuned Plan and the classes so far, from the sample; and the sample."""
-    encoder, sample = sample_data(stream, job.settings)
+    # An endless stream may be a slow one, and its first save should not have to wait for a full sample.
+    limit = min(job.saving.every, SAMPLE_ROWS) if job.saving and job.data.may_stall else None
+    encoder, sample = sample_data(stream, job.settings, limit)
     census = take_census(sample, job.settings)
     if census.rows == 0:
         raise no_labels(
@@ -141,7 +143,12 @@ def look_ahead(stream: Stream, job: Job) -> tuple[Plan, Names, list[Rows]]:
 def untrained_model(stream: Stream, job: Job) -> Model:
     plan, names, sample = look_ahead(stream, job)
     targets = Targets(plan.labelling, list(names), learning=True, skip_bad_rows=job.skip_bad_rows)
-    plan = tune(plan, len(names), [targets.apply(rows) for rows in sample], job)
+    counts = itertools.accumulate((int(rows.usable.sum()) for rows in sample), initial=0)
+    keep = plan.labelling.downsample
+    sample = [
+        drop_negatives(targets.apply(rows), keep, plan.seed, at) for rows, at in zip(sample, counts, strict=False)
+    ]
+    plan = tune(plan, len(names), sample, job)
     return Model(plan, names, plan.fresh_state(len(names)))
 
 
@@ -165,6 +172,8 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
         return float(learner.state.sums[LOSS])
 
     first, least = tuning.first_rate(plan.update, blocks, units, squared_slope, float(weights.mean()))
+    if len(y) < _TRIAL_ROWS:  # few rows show little signal, and later ones may have more
+        least = max(least, first / 2) if plan.update != "sgd" else least
     worth_threads = job.threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
     return replace(plan, rate=tuning.downhill(progressive_loss, first, least, worth_threads))
 

@@ -82,7 +82,7 @@ def write_predictions(
 
 def _id_column(scoring: Scoring, name: str | None) -> str | None:
     """The header comes first, so the first piece of the data decides whether there are ids."""
-    kind, (first, *_) = scoring.stream.head(rows=1)
+    kind, first = scoring.stream.first()
     if not isinstance(first, Rows):
         return name if name is not None and (column_key(name) in first.positions or first.open_ended) else None
     if kind == "indexed" and name is not None:

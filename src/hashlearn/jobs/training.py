@@ -11,7 +11,7 @@ from hashlearn.cache.rows import RowCache
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.crosses import check_names
-from hashlearn.jobs import planning
+from hashlearn.jobs import caching, planning
 from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.online import OnlinePass
 from hashlearn.jobs.resuming import refuse_conflicts
@@ -35,8 +35,8 @@ def train(job: Job) -> Trained:
 
 def _refuse_misfits(job: Job) -> None:
     settings = job.settings
-    only_online = {"--resume": job.resume, "--save-every": job.saving}
-    unfit = {
+    only_online: dict[str, object] = {"--resume": job.resume, "--save-every": job.saving}
+    unfit: dict[str, dict[str, object]] = {
         "hybrid": only_online,
         "lbfgs": only_online
         | {"--hogwild": settings.hogwild or None, "--update": settings.update, "--rate": settings.rate},
@@ -53,31 +53,23 @@ def _refuse_misfits(job: Job) -> None:
 
 
 def _train_hybrid(job: Job) -> Trained:
-    from hashlearn.jobs.hybrid import Hybrid
+    from hashlearn.jobs.hybrid import solve
 
     stream = Stream(job.data, planning.first_needs(job.settings), job.threads)
     encoder = planning.look_ahead(stream, job)[0].encoder  # mistakes in the options show now, not after a long read
     groups = bool(job.settings.crosses) or any(field.role == "text" for field in encoder.fields)
     request = planning.training_request(encoder, job.data.reading, groups, strict=True)
-    with closing(_new_cache(job, planning.take_census((), job.settings))) as cache:
+    with closing(caching.new_cache(job, job.data, planning.take_census((), job.settings))) as cache:
         try:
             _fill(cache, stream, encoder, request, job)
-            return Hybrid(job, cache, *planning.draft_plan(encoder, cache.census, job)).run()
+            return solve(job, cache, *planning.draft_plan(encoder, cache.census, job))
         except KeyboardInterrupt as stop:
             if isinstance(stop, Interrupted) or not len(cache):
                 raise
             raise Interrupted(_stopgap(job, encoder, cache)) from None
 
 
-def _new_cache(job: Job, census: Census) -> RowCache:
-    from hashlearn.jobs import caching
-
-    return caching.new_cache(job, job.data, census)
-
-
 def _fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
-    from hashlearn.jobs import caching
-
     caching.fill(cache, stream, encoder, request, job)
     release_spare_memory()
     if cache.rows == 0:
@@ -128,7 +120,8 @@ def _one_pass(model: Model, stream: Stream, request: Request, job: Job) -> Train
     online = OnlinePass(model, job)
     job.progress.stage("learning", job.data.size)
     with closing(stream.map(model.plan.encoder, request, lambda rows: rows)) as read:
-        online.run(noting_groups(read), all_or_nothing=job.resume is not None and not isinstance(job.data, Files))
+        in_place = job.resume is not None and not isinstance(job.data, Files)
+        (online.run_or_undo if in_place else online.run)(noting_groups(read))
     if online.tally.rows == online.tally.unlabelled + online.tally.skipped:
         raise planning.no_labels(job.data.name, model.plan.encoder)
     if job.resume is None:
@@ -140,7 +133,9 @@ def _one_pass(model: Model, stream: Stream, request: Request, job: Job) -> Train
 def _several_passes(model: Model, stream: Stream, request: Request, job: Job) -> Trained:
     from hashlearn.jobs.validation import STOPPED, Validation
 
-    with closing(_new_cache(job, Census(wanted=True, overflowed=model.plan.task == "regression"))) as cache:
+    with closing(
+        caching.new_cache(job, job.data, Census(wanted=True, overflowed=model.plan.task == "regression"))
+    ) as cache:
         _fill(cache, stream, model.plan.encoder, request, job)
         best, watch = model, None
         for number in range(1, (job.settings.passes or 1) + 1):
@@ -148,6 +143,7 @@ def _several_passes(model: Model, stream: Stream, request: Request, job: Job) ->
             job.progress.stage(f"pass {number}", cache.rows)
             online.run(ordered_map(cache.__getitem__, range(len(cache)), job.threads))
             if number == 1:  # later passes have seen their rows, so only this one's loss is progressive
+                cache.note_skipped(online.tally.skipped, online.tally.first_skipped)
                 report = online.report() | cache.notes
                 if job.resume is None:
                     online.targets.check_class_weights()
@@ -159,5 +155,5 @@ def _several_passes(model: Model, stream: Stream, request: Request, job: Job) ->
                 report["stopped"] = STOPPED
                 break
     if watch:
-        watch.cache.close()
+        watch.close()
     return Trained(best, report | (watch.report() if watch else {}))

@@ -41,6 +41,9 @@ class Validation:
         self._best = math.inf
         self._since_best = 0
 
+    def close(self) -> None:
+        self.cache.close()
+
     def summed_loss(self, model: Model) -> float:
         batches = map(self.examples.__getitem__, range(len(self.cache)))
         return sum(float(rows.weights @ row_losses(model, model.margins(rows), rows.labels)) for rows in batches)

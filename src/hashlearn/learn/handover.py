@@ -2,6 +2,7 @@
 
 AdaGrad's own accumulators would let a few further rows shake a converged model: its steps fall like 1/√n, where one
 more row should move the optimum by 1/n. So each is raised until its step is no longer than Newton's, 1/(Hessian + l2).
+The Hessian is taken generously, because only its diagonal is known and a row moves all its features at once.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from hashlearn.learn.objective import Penalty, Weights
 from hashlearn.learn.rules import CELL, EXTRA, FTRL, SQUARES, TINY, WEIGHT, Normalized, Rule
 from hashlearn.native.jit import f64, inline, kernel
 
+_CAUTION = 2
 _LARGEST_SQUARES = 1e36
 
 
@@ -29,7 +31,7 @@ class Handover(NamedTuple):
     def to(rule: Rule, pace: float, curvature: float, squared_slope: float, penalty: Penalty) -> "Handover":
         normalized = isinstance(rule, Normalized)
         rate = rule.rate * (pace if normalized else 1.0)
-        return Handover(rate, curvature, squared_slope, penalty, normalized, isinstance(rule, FTRL))
+        return Handover(rate, _CAUTION * curvature, squared_slope, penalty, normalized, isinstance(rule, FTRL))
 
     @property
     def damping(self) -> float:

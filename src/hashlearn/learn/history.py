@@ -60,7 +60,7 @@ class History:
     def _products(self, gradient: F32) -> F64:
         """Each vector's product with the gradient. The same sweep takes in the newest pair, if it curves upwards."""
         pair, self._fresh = self._fresh, None
-        count = 2 * (max(self._pairs + [pair or 0]) + 1)
+        count = 2 * (max([*self._pairs, pair or 0]) + 1)
         y = gradient if pair is None else self._vectors[2 * pair + 1]
 
         def products(part: slice) -> F64:

@@ -1,5 +1,6 @@
 """Losses: scalar functions of a margin p and a target y. To add one, write a class and name it in `make_loss`.
 
+All have a `value` and a `slope`; those that the online loop uses also `glide`.
 `glide` is the importance-aware step of Karampatziakis and Langford (2011): how far the margin moves when it follows
 dp/dt = −slope(p) for the given time. However long that is, it never overshoots the target.
 """
@@ -17,7 +18,6 @@ MAX_LOG_RATE = 80.0
 class Loss(Protocol):
     def value(self, p: float, y: float) -> float: ...
     def slope(self, p: float, y: float) -> float: ...
-    def glide(self, p: float, y: float, time: float) -> float: ...
 
 
 @method

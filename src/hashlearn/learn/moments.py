@@ -38,11 +38,11 @@ class Moments:
 
     def sizes(self, cluster: Communicator) -> Sizes:
         if cluster.size > 1:
-            largest = self._table[:, _LARGEST].copy()
+            maxima = self._table[:, _LARGEST].copy()
             for array in self._table, self._weight:
                 cluster.allreduce(array)
-            cluster.allreduce(largest, "max")
-            self._table[:, _LARGEST] = largest
+            cluster.allreduce(maxima, "max")
+            self._table[:, _LARGEST] = maxima
         weight = float(self._weight[0])
         mean, spread, typical, largest = np.zeros((4, self._size), np.float32)
         lengths = _derive(self._table, self._outputs, weight, mean, spread, typical, largest)

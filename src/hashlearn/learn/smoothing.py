@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 
     @property
     def least_scale(self) -> float:
-        """Classes that can be told apart drive the loss towards 0, where relative progress never ends and means nothing."""
+        """Separable classes drive the loss towards 0, where relative progress never ends and means nothing."""
         return self.constant_loss / 5 if isinstance(self.loss, Logistic | Hinge) else 0.0
 
     def smooth(self, mean_loss: float) -> Loss:

@@ -11,7 +11,7 @@ from hashlearn.learn.rules import CELL
 
 MAX_CLASSES = 10_000
 
-ROWS, FEATURES, OUTPUTS = range(3)  # `counts`
+ROWS, FEATURES, OUTPUTS, OFFERED = range(4)  # `counts`; the last is rows before down-sampling, if there is any
 IMPORTANCE, LOSS, SQUARED_LENGTH, LABEL_UNITS = range(4)  # `sums`, each weighted by importance
 
 
@@ -31,7 +31,7 @@ def fresh_state(slots: int, start: float, classes: int | None) -> State:
     room = 1 if classes is None else MAX_CLASSES
     intercepts = np.zeros((room, 3))
     intercepts[:, 0] = start
-    return State(zero_table(slots + room, CELL), intercepts, np.array([0, 0, classes or 1], np.int64), np.zeros(4))
+    return State(zero_table(slots + room, CELL), intercepts, np.array([0, 0, classes or 1, 0], np.int64), np.zeros(4))
 
 
 def zero_table(slots: int, width: int, *, crowded: bool = True) -> F32:

@@ -116,7 +116,7 @@ class Model:
             odds = np.exp(margins - margins.max(axis=1, keepdims=True))
             return np.asarray(odds / odds.sum(axis=1, keepdims=True))
         if self.plan.loss == "logistic":
-            return 1 / (1 + np.exp(-np.maximum(margins, -700)))
+            return np.asarray(1 / (1 + np.exp(-np.maximum(margins, -700))))
         return np.exp(np.minimum(margins, MAX_LOG_RATE)) if self.plan.loss == "poisson" else margins
 
     @property
@@ -129,7 +129,7 @@ class Model:
     def weights_of(self, hashes: U32) -> F64:
         """A row of weights for each base feature, with the sign of its slot undone."""
         slots, signs = self.plan.expander.place(hashes, np.ones(len(hashes), np.float32))
-        return self.table[slots[:, None] + np.arange(self.outputs), WEIGHT] * signs[:, None].astype(np.float64)
+        return np.asarray(self.table[slots[:, None] + np.arange(self.outputs), WEIGHT] * signs[:, None], np.float64)
 
 
 @kernel
@@ -158,7 +158,7 @@ def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
     """Kernels check no bounds, so a file must not be able to send them outside the table."""
     plan = model.plan
     outputs = len(model.names) if plan.task == "multiclass" else 1
-    shapes = [(len(snapshot.slots),), (len(snapshot.slots), CELL), (outputs, 3), (3,), (4,)]
+    shapes = [(len(snapshot.slots),), (len(snapshot.slots), CELL), (outputs, 3), (4,), (4,)]
     return (
         [part.shape for part in snapshot] == shapes
         and [part.dtype for part in snapshot] == [np.uint32, np.float32, np.float64, np.int64, np.float64]

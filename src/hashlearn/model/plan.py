@@ -44,7 +44,7 @@ class Plan:
     @functools.cached_property
     def expander(self) -> Expander:
         keep_indices = self.encoder.kind == "indexed" and self.task != "multiclass"
-        weigh = self.idf and functools.partial(self.idf.weigh, is_text=self.is_text)
+        weigh = functools.partial(self.idf.weigh, is_text=self.is_text) if self.idf else None
         return Expander(self.bits, keep_indices, self.crosses, weigh=weigh)
 
     @property
@@ -72,7 +72,7 @@ class Plan:
     def from_json(stored: dict[str, Any], arrays: dict[str, Any]) -> "Plan":
         encoder = stored["encoder"]
         fields = tuple(Field(**field) for field in encoder["fields"])
-        nested = {
+        nested: dict[str, Any] = {
             "encoder": Encoder(**encoder | {"fields": fields, "ignored": tuple(encoder["ignored"])}),
             "labelling": Labelling(**stored["labelling"]),
             "crosses": tuple(map(tuple, stored["crosses"])),

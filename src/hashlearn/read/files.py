@@ -97,7 +97,7 @@ class ByteStream:
         self._bytes = next(
             (wrap(self._raw) for key, wrap in _DECOMPRESSORS.items() if magic.startswith(key)), self._raw
         )
-        self._told = 0
+        self._told, self._peeked = 0, len(magic)
         if encoding is not None:
             import pyarrow
 
@@ -106,6 +106,8 @@ class ByteStream:
     def read_into(self, buffer: memoryview) -> int:
         """Fill `buffer`, or from a pipe take what has arrived. Returns 0 at the end."""
         if self._bytes is self._raw:
+            # Asked for more than was peeked at, the reader would wait for the pipe to send it.
+            buffer, self._peeked = buffer[: self._peeked or None], 0
             return self._raw.readinto1(buffer) if self.is_pipe else self._raw.readinto(buffer)
         try:
             return int(self._bytes.readinto(buffer))

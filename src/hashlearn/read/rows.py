@@ -50,6 +50,12 @@ class Rows:
         return len(self.labels)
 
     @property
+    def feature_groups(self) -> I32:
+        """`groups`, for those who asked the reader for them."""
+        assert self.groups is not None
+        return self.groups
+
+    @property
     def usable(self) -> Mask:
         """The rows that a learner or a metric takes any notice of."""
         return ~np.isnan(self.labels) & (self.weights > 0)

@@ -38,18 +38,28 @@ class Stream:
         """The kind of data, and enough of its first pieces to hold a sample."""
         found = cells = size = 0
         while found < rows and cells < SAMPLE_CELLS and size < _SAMPLE_BYTES:
-            if (piece := next(self._pieces, None)) is None:
-                self.is_all_in_head = True
+            if (parsed := self._peek()) is None:
                 break
-            _check_kind(piece, self._head[0].kind if self._head else piece.kind)
-            parsed = piece.parse()
-            self._head.append(piece._replace(parse=lambda parsed=parsed: parsed))  # type: ignore[misc]
             found += (more := int(counted(parsed).sum()))
             cells += len(parsed.hashes) + len(parsed) if isinstance(parsed, Rows) else more * len(parsed.names)
             size += parsed.size
-        if not self._head:
-            raise InputError(f"{self.data.name}: there are no rows; the file is empty")
         return self._head[0].kind, [piece.parse() for piece in self._head]
+
+    def first(self) -> tuple[str, Rows | Table]:
+        """The kind of data, and its first piece."""
+        self._peek()
+        return self._head[0].kind, self._head[0].parse()
+
+    def _peek(self) -> Rows | Table | None:
+        if (piece := next(self._pieces, None)) is None:
+            if not self._head:
+                raise InputError(f"{self.data.name}: there are no rows; the file is empty")
+            self.is_all_in_head = True
+            return None
+        _check_kind(piece, self._head[0].kind if self._head else piece.kind)
+        parsed = piece.parse()
+        self._head.append(piece._replace(parse=lambda: parsed))
+        return parsed
 
     def map(self, encoder: Encoder, request: Request, work: Callable[[Rows], Result]) -> Generator[Result, None, None]:
         """Parse, encode and `work` on all threads, from the very first row."""
