@@ -371,3 +371,44 @@ def test_twenty_sorted_newsgroups_score_like_shuffled_ones(real_data):
         for each in (train, train.sort_values("label"))
     ]
     assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+@pytest.mark.parametrize("l2", [None, 0.0])
+def test_a_constant_column_gets_no_weight(l2):
+    """Later rows may lack it, so it must not stand in for the intercept."""
+    X, margins, random = planted()
+    y = margins + random.logistic(size=len(margins)) > 0
+    model = Classifier(l2=l2).fit(sparse.hstack([np.full((len(y), 1), 0.7), X]), y)
+    assert model.coef_[0, 0] == 0
+
+
+def test_a_linear_truth_in_a_table_is_not_blurred_by_bins():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.lognormal(size=(4000, 3)), columns=list("abc"))
+    y = frame @ np.array([1, 20, 300]) + random.normal(size=4000)
+    model = Regressor().fit(frame[:3000], y[:3000])
+    assert np.sqrt(np.mean((model.predict(frame[3000:]) - y[3000:]) ** 2)) < 1.05
+    assert model.model_.plan.l2_by_family["bins"] > 100 * model.model_.plan.l2_by_family["values"]
+
+
+def test_words_crosses_and_noisy_categories_each_get_their_own_penalty():
+    random = np.random.default_rng(0)
+    words = random.integers(300, size=(6000, 12))
+    y = random.normal(size=300)[words].sum(axis=1) + random.logistic(size=6000) > 0
+    frame = pd.DataFrame({"text": [" ".join(f"w{each}" for each in row) for row in words]})
+    noisy = frame.assign(user=[f"u{each}" for each in random.integers(1500, size=6000)])
+    models = (Classifier(), frame), (Classifier(crosses=["user:text"]), noisy)
+    alone, beside = (log_loss(y[4000:], each.fit(X[:4000], y[:4000]).predict_proba(X[4000:])) for each, X in models)
+    assert beside < 1.01 * alone
+
+
+def test_whole_numbers_that_seldom_repeat_are_still_learned_as_ids():
+    random = np.random.default_rng(0)
+    ids = random.integers(30_000, size=150_000)
+    frame = pd.DataFrame({"user": ids, "noise": random.choice(list("pqrs"), len(ids))})
+    y = random.normal(size=30_000)[ids] + random.normal(size=len(ids)) / 2
+    found = [
+        Regressor(categorical=named).fit(frame[:-9000], y[:-9000]).score(frame[-9000:], y[-9000:])
+        for named in ((), "user")
+    ]
+    assert found[0] == pytest.approx(found[1], abs=0.01)

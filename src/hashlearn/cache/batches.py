@@ -16,9 +16,8 @@ _BY_ROW = ("labels", "weights", "offsets", "skipped")
 
 def joined(parts: Sequence[Rows]) -> Rows:
     """The parts must number their groups alike. The result no longer knows where its rows came from."""
-    whole: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, "hashes", "values")
-    }
+    names = (*_BY_ROW, "hashes", "values")
+    whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     groups = None if parts[0].groups is None else np.concatenate([part.feature_groups for part in parts])
     starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
     return Rows(starts, **whole, place=str, label_text=str, groups=groups, group_names=parts[-1].group_names)

@@ -28,7 +28,7 @@ def describe(model: Model) -> dict[str, Any]:
         roles = {field.name: field.role for field in plan.encoder.fields}
         description["columns"] = roles | {name or "(unnamed)": "ignored" for name in plan.encoder.ignored}
     description |= {name: getattr(plan, name) for name in ("loss", "bits", "solver", "update", "rate")}
-    return description | {name: getattr(plan, name) for name in ("l1", "l2") if getattr(plan, name)}
+    return description | {name: getattr(plan, name) for name in ("l1", "l2", "l2_by_family") if getattr(plan, name)}
 
 
 def show(report: dict[str, Any], json: bool, quiet: bool, file: TextIO | None = None) -> None:
@@ -55,6 +55,8 @@ def _spelled(value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - _NAMES_SHOWN:,} more" if len(value) > _NAMES_SHOWN + 28 else ""
         return ", ".join(map(_spelled, value[:_NAMES_SHOWN] if more else value)) + more
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_spelled(each)}" for name, each in value.items())
     if isinstance(value, str):
         return value if value.isprintable() else ascii(value)  # no terminal escapes from the data
     return f"{value:.5g}" if isinstance(value, float) else f"{value:,}"

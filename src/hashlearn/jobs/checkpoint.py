@@ -8,8 +8,9 @@ from pathlib import Path
 from hashlearn.cache.rows import RowCache
 from hashlearn.errors import InputError
 from hashlearn.jobs.caching import digest
-from hashlearn.jobs.preparing import Start, Survey
+from hashlearn.jobs.preparing import Survey
 from hashlearn.learn.objective import Weights
+from hashlearn.learn.penalty import Start
 from hashlearn.learn.rules import WEIGHT
 from hashlearn.learn.state import IMPORTANCE, LOSS
 from hashlearn.model.model import Model, load

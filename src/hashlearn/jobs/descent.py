@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from hashlearn.features.families import FAMILIES
 from hashlearn.features.targets import Names
 from hashlearn.jobs import validation
 from hashlearn.jobs.checkpoint import Checkpoint
 from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.passes import Expanded
-from hashlearn.jobs.preparing import Start, Survey
+from hashlearn.jobs.preparing import Survey
 from hashlearn.learn.handover import Handover
 from hashlearn.learn.lbfgs import CONVERGED, PASS_LIMIT, Iterate, Minimiser
 from hashlearn.learn.losses import Quantile
 from hashlearn.learn.objective import Objective, Penalty, Problem
+from hashlearn.learn.penalty import Start
 from hashlearn.learn.state import IMPORTANCE, LABEL_UNITS, LOSS, SQUARED_LENGTH
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
@@ -61,7 +63,9 @@ class Descent:
     def _search_from(self, start: Start) -> Minimiser:
         plan, shape, tolerance = self.plan, self.survey.shape, self.job.settings.tol
         loss, curvature = shape.smooth(start.mean_loss), shape.curvature(start.mean_loss)
-        objective = Objective(self.problem, loss, Penalty(plan.l1, plan.l2, plan.l2_by_size), curvature, start.weights)
+        l2 = np.array([plan.l2_by_family.get(family, plan.l2) for family in FAMILIES])
+        penalty = Penalty(plan.l1, l2, self.survey.families, plan.l2_by_size)
+        objective = Objective(self.problem, loss, penalty, curvature, start.weights)
         passes = self.most_passes - self.passes
         if tolerance is not None:
             return Minimiser(objective, tolerance, passes)
@@ -117,7 +121,7 @@ class Descent:
         sums[[SQUARED_LENGTH, LABEL_UNITS]] = sizes.weight * squared_length, sizes.weight * baseline.units
         counts = np.array([survey.rows, survey.features, survey.outputs, survey.rows], np.int64)
         pace, curvature = baseline.units / math.sqrt(squared_length), survey.shape.curvature(baseline.mean_loss)
-        handover = Handover.to(plan.make_rule(), pace, curvature, baseline.squared_slope, objective.penalty)
+        handover = Handover.to(plan.make_rule(), pace, curvature, baseline.squared_slope, objective.penalty, plan.l2)
         cells, intercepts = handover.cells(objective.weights(iterate.point), sizes, survey.numbering.numbers)
         plan = replace(plan, damping=max(plan.damping, handover.damping))
         return Model(plan, self.names, Snapshot(survey.numbering.slots, cells, intercepts, counts, sums))

@@ -12,10 +12,11 @@ from hashlearn.features.block import Block
 from hashlearn.features.targets import Names
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.passes import Examples, Expanded, Shelved
-from hashlearn.jobs.preparing import Start, Survey
+from hashlearn.jobs.preparing import Survey
 from hashlearn.learn.moments import Moments, Sizes
 from hashlearn.learn.objective import Weights
 from hashlearn.learn.online import OnlineLearner
+from hashlearn.learn.penalty import Start
 from hashlearn.learn.rules import SQUARES, TINY, WEIGHT
 from hashlearn.learn.state import IMPORTANCE, LOSS, State
 from hashlearn.learn.sweep import Batches

@@ -13,9 +13,10 @@ from hashlearn.jobs.descent import Descent
 from hashlearn.jobs.first_pass import first_pass
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.jobs.passes import Examples
-from hashlearn.jobs.preparing import Start, Survey
+from hashlearn.jobs.preparing import Survey
 from hashlearn.jobs.validation import Validation
 from hashlearn.learn.objective import Problem
+from hashlearn.learn.penalty import Start
 from hashlearn.learn.sweep import Sweeper
 from hashlearn.model.plan import Plan
 from hashlearn.read.rows import Rows
@@ -64,8 +65,8 @@ def _tuned(plan: Plan, names: Names, survey: Survey, sample: Rows, team: Team, j
     plan = planning.tune(plan, len(names), [sample], job)
     if not job.settings.chooses_l2:
         return plan, None
-    l2, start = preparing.choose_penalty(plan, survey, sample, team, job)
-    return replace(plan, l2=l2), start if job.solver == "hybrid" else None
+    plan, start = preparing.choose_penalty(plan, survey, sample, team, job)
+    return plan, start if job.solver == "hybrid" else None
 
 
 def _shelf(survey: Survey, job: Job) -> Shelf:

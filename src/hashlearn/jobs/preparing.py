@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hashlearn.arrays import U8
 from hashlearn.cache.batches import taken
 from hashlearn.cluster.communicator import Alone
 from hashlearn.errors import InputError
+from hashlearn.features.families import BIN, CATEGORY, CROSS, FAMILIES, ID, VALUE, WORD, FamilyMarks
 from hashlearn.features.idf import DocumentCounts
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.passes import Examples, draw, shuffled_by_content
 from hashlearn.jobs.progress import Tally
-from hashlearn.learn.moments import Moments
 from hashlearn.learn.numbering import Numbering, SlotCounts
-from hashlearn.learn.objective import Weights
-from hashlearn.learn.penalty import FOLDS, Choice, choose_l2
+from hashlearn.learn.objective import Penalty, Weights
+from hashlearn.learn.penalty import FOLDS, PenaltySearch, Start
 from hashlearn.learn.smoothing import Shape
 from hashlearn.learn.tuning import Baseline, baseline
 from hashlearn.model.plan import Plan
@@ -28,15 +29,9 @@ _SAMPLE_ROWS, _SAMPLE_FEATURES, _SAMPLE_PRODUCTS = 250_000, 6_000_000, 100_000_0
 _FEWEST_TO_HOLD_OUT = 10
 
 
-class Start(NamedTuple):
-    """Where L-BFGS begins."""
-
-    weights: Weights
-    mean_loss: float  # roughly
-
-
 class Survey(NamedTuple):
     numbering: Numbering
+    families: U8  # by number
     rows: int
     features: int  # crosses included
     baseline: Baseline
@@ -79,10 +74,12 @@ def survey(examples: Examples, outputs: int, job: Job) -> tuple[Survey, Rows]:
     width = sum(int(part.starts[-1]) for part in plan.expander.split(first)) / len(first) + 1
     most = _SAMPLE_ROWS if job.settings.chooses_l2 else SAMPLE_ROWS
     wanted = max(min(most, _SAMPLE_FEATURES / width, _SAMPLE_PRODUCTS / (width * outputs)), 100)
-    counts, drawn = SlotCounts(plan.bits), []
+    counts, marks, drawn = SlotCounts(plan.bits), FamilyMarks(plan.expander, plan.encoder, plan.is_text), []
 
     def batch(number: int) -> Rows:
         rows = examples[number]
+        if job.settings.chooses_l2:
+            marks.add(rows)
         drawn.append(draw(rows, wanted / cache.rows, plan.seed, number))
         return rows
 
@@ -98,35 +95,39 @@ def survey(examples: Examples, outputs: int, job: Job) -> tuple[Survey, Rows]:
     sample, loss = shuffled_by_content(drawn, plan.seed), plan.make_loss()
     constant = baseline(loss, outputs, sample.labels, sample.weights, sample.offsets)
     shape = Shape(loss, outputs, float(np.average(sample.labels, weights=sample.weights)), constant.mean_loss)
-    return Survey(counts.numbering(outputs, job.cluster), rows, features, constant, shape), sample
+    numbering = counts.numbering(outputs, job.cluster)
+    families = np.zeros(numbering.size, np.uint8)
+    if job.settings.chooses_l2:
+        marks.add_numbers(sample)
+        families = numbering.by_number(marks.of(numbering.slots, outputs))
+    return Survey(numbering, families, rows, features, constant, shape), sample
 
 
-def choose_penalty(plan: Plan, found: Survey, sample: Rows, team: Team, job: Job) -> tuple[float, Start | None]:
-    """L2; and, if the sample is all the data, weights that were fitted to most of it at about that penalty."""
+def choose_penalty(plan: Plan, found: Survey, sample: Rows, team: Team, job: Job) -> tuple[Plan, Start | None]:
+    """The Plan with its L2; and, if the sample is all the data, weights that were fitted to most of it."""
     shape, is_whole = found.shape, len(sample) == found.rows and job.cluster.size == 1
     unit = shape.curvature(shape.constant_loss) * float(sample.weights.mean())
     if len(sample) < _FEWEST_TO_HOLD_OUT or sample.labels.min() == sample.labels.max():
-        return float(f"{unit / 4:.3g}"), None
+        return replace(plan, l2=float(f"{unit / 4:.3g}")), None
     folds = [list(plan.expander.blocks(taken(sample, np.arange(fold, len(sample), FOLDS)))) for fold in range(FOLDS)]
-    numbering = found.numbering
+    numbering, families = found.numbering, found.families
     if not is_whole:
         counts = SlotCounts(plan.bits)
         for block in (block for fold in folds for block in fold):
             counts.add(block)
         numbering = counts.numbering(shape.outputs, Alone())
+        in_all = found.numbering.numbers[np.searchsorted(found.numbering.slots, numbering.slots)]
+        families = numbering.by_number(families[in_all])
     folds = [list(map(numbering.apply, fold)) for fold in folds]
 
-    # The walk begins where the penalty, read as a prior, lets a margin vary by about 1.
-    moments = Moments(numbering.size, shape.outputs)
-    for block in folds[0]:
-        moments.add(block)
-    sizes = moments.sizes(Alone())
-    length = max(sizes.typical_length if plan.l2_by_size else sizes.squared_length, 1e-3)
-    first = Choice(unit * length / shape.outputs, *found.zero(numbering.size))
-
-    def tell(l2: float) -> None:
-        job.progress.advance(0, len(sample), f"l2 {l2:.3g}")
-
     job.progress.stage("choosing the penalty", None)
-    choice = choose_l2(folds, numbering, shape, first, plan.l2_by_size, team, tell)
-    return choice.l2, Start(choice.weights, choice.mean_loss) if is_whole else None
+    search = PenaltySearch(folds, numbering, shape, team, tell=lambda: job.progress.advance(0, len(sample)))
+    # The search begins where the penalty, read as a prior, lets a margin vary by about 1.
+    sizes = search.problems[0].sizes
+    length = max(sizes.typical_length if plan.l2_by_size else sizes.squared_length, 1e-3)
+    first = Penalty(0.0, np.full(len(FAMILIES), unit * length / shape.outputs), families, plan.l2_by_size)
+    l2, start = search.run(first, found.zero(numbering.size))
+
+    present = [family for family in (CATEGORY, WORD, BIN, VALUE, ID, CROSS) if family in families] or [CATEGORY]
+    by_family = {FAMILIES[family]: float(l2[family]) for family in present} if len(present) > 1 else {}
+    return replace(plan, l2=float(l2[present[0]]), l2_by_family=by_family), start if is_whole else None

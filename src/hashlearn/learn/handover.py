@@ -11,7 +11,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, U32
 from hashlearn.learn.moments import Sizes
-from hashlearn.learn.objective import Penalty, Weights
+from hashlearn.learn.objective import Penalty, Weights, l2_of
 from hashlearn.learn.rules import CELL, EXTRA, FTRL, SQUARES, TINY, WEIGHT, Normalized, Rule
 from hashlearn.native.jit import f64, inline, kernel
 
@@ -24,19 +24,20 @@ class Handover(NamedTuple):
     curvature: float
     squared_slope: float
     penalty: Penalty
+    new_l2: float  # for features that are yet to be seen; and FTRL's, for all
     normalized: bool
     ftrl: bool
 
     @staticmethod
-    def to(rule: Rule, pace: float, curvature: float, squared_slope: float, penalty: Penalty) -> "Handover":
+    def to(rule: Rule, pace: float, curvature: float, squared_slope: float, penalty: Penalty, l2: float) -> "Handover":
         normalized = isinstance(rule, Normalized)
         rate = rule.rate * (pace if normalized else 1.0)
-        return Handover(rate, _CAUTION * curvature, squared_slope, penalty, normalized, isinstance(rule, FTRL))
+        return Handover(rate, _CAUTION * curvature, squared_slope, penalty, l2, normalized, isinstance(rule, FTRL))
 
     @property
     def damping(self) -> float:
         """What makes the first step of a new feature no longer than 1/l2."""
-        return min((self.rate * self.penalty.l2) ** 2, _LARGEST_SQUARES)
+        return min((self.rate * self.new_l2) ** 2, _LARGEST_SQUARES)
 
     def cells(self, weights: Weights, sizes: Sizes, numbers: U32) -> tuple[F32, F64]:
         """The table's rows for these numbers, and the intercepts'."""
@@ -62,8 +63,8 @@ def _set(how: Handover, cell: F32 | F64, weight: float, squares: float, largest:
 def _fill(how: Handover, weights: Weights, sizes: Sizes, numbers: U32, cells: F32, intercepts: F64) -> None:
     for at in range(len(numbers)):
         number = numbers[at]
-        squares = f64(sizes.spread[number]) ** 2 + sizes.weight * f64(sizes.mean[number]) ** 2
-        l2 = how.penalty.l2 * (f64(sizes.typical[number]) ** 2 if how.penalty.by_size and not how.ftrl else 1.0)
+        squares = f64(sizes.length[number]) ** 2
+        l2 = how.new_l2 if how.ftrl else l2_of(how.penalty, sizes, number)
         _set(how, cells[at], f64(weights.by_number[number]), squares, f64(sizes.largest[number]), how.penalty.l1, l2)
     for output in range(len(intercepts)):
         _set(how, intercepts[output], weights.intercepts[output], sizes.weight, 1.0, 0.0, 0.0)

@@ -4,21 +4,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, mapped_zeros
+from hashlearn.arrays import F32, F64, I64, Mask, mapped_zeros
 from hashlearn.cluster.communicator import Communicator
 from hashlearn.features.block import Block, row_of
 from hashlearn.native.intrinsics import prefetch
 from hashlearn.native.jit import f64, i64, kernel, u64
 
 _PRESENT, _SUM, _SQUARES, _LARGEST = range(4)
+_FREQUENT = 0.01  # the share of its squares that a feature's mean must explain
+_CONSTANT = 1e-11  # a feature that varies less than this share of its squares is left to the intercept
+
+
+class Centres(NamedTuple):
+    """The features that are frequent enough for their mean to matter."""
+
+    numbers: I64
+    means: F64
 
 
 class Sizes(NamedTuple):
     """By slot number. Square roots, because float32 could not hold the squares of all that it can hold."""
 
-    mean: F32  # 0 for many outputs, which are not centred
-    spread: F32  # √Σ weight·(x − mean)², over all rows
-    typical: F32  # the size of x where it is not 0; or twice its deviation, if it hardly varies
+    centres: Centres
+    length: F32  # √Σ weight·x², over all rows
+    spread: F32  # the same about its centre, if it has one
+    typical: F32  # the size of x where it is not 0; if it is never 0, at most twice its deviation
     largest: F32
     weight: float  # of all rows
     squared_length: float  # of the average row
@@ -44,9 +54,12 @@ class Moments:
             cluster.allreduce(maxima, "max")
             self._table[:, _LARGEST] = maxima
         weight = float(self._weight[0])
-        mean, spread, typical, largest = np.zeros((4, self._size), np.float32)
-        lengths = _derive(self._table, self._outputs, weight, mean, spread, typical, largest)
-        return Sizes(mean, spread, typical, largest, weight, *(each / weight for each in lengths))
+        length, spread, typical, largest = np.zeros((4, self._size), np.float32)
+        is_centred = np.zeros(self._size, np.bool_)
+        lengths = _derive(self._table, self._outputs, weight, is_centred, length, spread, typical, largest)
+        numbers = np.flatnonzero(is_centred)
+        centres = Centres(numbers, self._table[numbers, _SUM] / weight)
+        return Sizes(centres, length, spread, typical, largest, weight, *(each / weight for each in lengths))
 
 
 @kernel
@@ -65,23 +78,25 @@ def _add(block: Block, table: F64) -> None:
 
 @kernel
 def _derive(
-    table: F64, outputs: int, weight: float, mean: F32, spread: F32, typical: F32, largest: F32
+    table: F64, outputs: int, weight: float, is_centred: Mask, length: F32, spread: F32, typical: F32, largest: F32
 ) -> tuple[float, float, float]:
     squared_length = relative_length = typical_length = 0.0
-    for slot in range(len(mean)):
+    for slot in range(len(length)):
         present, total, squares, most = table[slot, 0], table[slot, 1], table[slot, 2], table[slot, 3]
         if squares == 0:
             continue
-        varying = max(squares - total * total / weight, 1e-10 * squares)
-        size = min(squares, 4 * varying) / present
+        varying = squares - total * total / weight
+        varying = varying if varying > _CONSTANT * squares else 0.0
+        never_zero = present > (1 - _CONSTANT) * weight
+        size = (min(squares, 4 * varying) if never_zero and varying else squares) / present
         squared_length += squares
         relative_length += squares / most**2
         typical_length += min(squares / size, 4 * weight)
-        if outputs == 1:
-            mean[slot] = total / weight
-        root = np.sqrt(varying if outputs == 1 else squares)
+        is_centred[slot] = varying < (1 - _FREQUENT) * squares
+        about_centre = np.sqrt(varying if is_centred[slot] else squares)
         for each in range(slot, slot + outputs):  # where features overlap, the larger decides
-            spread[each] = max(spread[each], min(root, 1e38))
-            typical[each] = max(typical[each], np.sqrt(size if outputs == 1 else squares / present))
+            length[each] = max(length[each], min(np.sqrt(squares), 1e38))
+            spread[each] = max(spread[each], min(about_centre, 1e38))
+            typical[each] = max(typical[each], np.sqrt(size))
             largest[each] = max(largest[each], most)
     return squared_length, relative_length, typical_length

@@ -30,6 +30,11 @@ class Numbering(NamedTuple):
     def size(self) -> int:
         return len(self.slots)
 
+    def by_number(self, by_rising_slot: U8) -> U8:
+        arranged = np.empty_like(by_rising_slot)
+        arranged[self.numbers] = by_rising_slot
+        return arranged
+
     def apply(self, block: Block) -> Block:
         """A feature that does not occur gets the number `size`, where weights stay 0."""
         numbers = recycled(len(block.slots), np.uint32)

@@ -1,4 +1,4 @@
-"""Choosing L2 on held-out rows of a sample."""
+"""Choosing L2 on held-out rows of a sample: first for all features together, then for each family."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hashlearn.arrays import F64, Mask
 from hashlearn.cluster.communicator import Alone
 from hashlearn.features.block import Block
 from hashlearn.learn.lbfgs import Minimiser
@@ -20,78 +21,79 @@ FOLDS = 5
 
 _HELD_OUT_ENOUGH = 4000  # rows; with fewer in one fold, further folds are tried as well
 _SMALL_WORK = 5_000_000  # but only while a pass over all of them stays below this many products
-_FACTOR = 4.0
-_WORTHWHILE = 5e-3  # the least share of the held-out loss that a further step must gain
+_COMMON_FACTOR, _FAMILY_FACTOR = 4.0, 10.0
+_GAIN_TO_WEAKEN, _GAIN_TO_STRENGTHEN = 2e-3, 2e-4  # shares of the held-out loss; a weaker penalty converges slower
 _MOST_STEPS = 14
 _TOLERANCE, _MOST_PASSES = 1e-4, 25
 
 
-class Choice(NamedTuple):
-    l2: float
-    weights: Weights  # fitted at about that penalty, to most of the sample
-    mean_loss: float  # of the rows that they were fitted to
+class Start(NamedTuple):
+    """Where L-BFGS begins."""
+
+    weights: Weights
+    mean_loss: float  # roughly
 
 
-class _Fold:
-    """Its path starts from zero weights, because the online pass has seen the held-out rows."""
+class _Trial(NamedTuple):
+    l2: F64
+    held_out_loss: float
+    fits: Sequence[Start]  # one for each fold
+
+
+class PenaltySearch:
+    """Each fold's path starts from zero weights, because the online pass has seen the held-out rows."""
 
     def __init__(
-        self, folds: Sequence[Sequence[Block]], held: int, size: int, shape: Shape, sweeper: Sweeper, team: Team
+        self, folds: Sequence[Sequence[Block]], numbering: Numbering, shape: Shape, team: Team, tell: Callable[[], None]
     ) -> None:
-        self._held_out, self._shape = [[block] for block in folds[held]], shape
-        blocks = [block for number, fold in enumerate(folds) if number != held for block in fold]
-        moments = Moments(size, shape.outputs)
-        for block in blocks:
-            moments.add(block)
-        self.problem = Problem(
-            [[block] for block in blocks], moments.sizes(Alone()), shape.outputs, sweeper, team, Alone()
-        )
+        self._shape, self._tell = shape, tell
+        rows = sum(len(block.weights) for fold in folds for block in fold)
+        work = sum(len(block.slots) for fold in folds for block in fold) * shape.outputs
+        count = max(min(FOLDS, math.ceil(_HELD_OUT_ENOUGH * FOLDS / rows), _SMALL_WORK // max(work, 1)), 1)
+        sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + work // 100_000, team)
+        self._held_out = [[[block] for block in fold] for fold in folds[:count]]
+        self.problems = []
+        for held in range(count):
+            blocks = [block for number, fold in enumerate(folds) if number != held for block in fold]
+            moments = Moments(numbering.size, shape.outputs)
+            for block in blocks:
+                moments.add(block)
+            sizes = moments.sizes(Alone())
+            self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, Alone()))
 
-    def fit(self, penalty: Penalty, near: Choice) -> tuple[float, Choice]:
-        """The held-out loss and the fit."""
-        shape = self._shape
-        objective = Objective(
-            self.problem, shape.smooth(near.mean_loss), penalty, shape.curvature(near.mean_loss), near.weights
-        )
-        best = Minimiser(objective, _TOLERANCE, _MOST_PASSES, shape.least_scale * self.problem.sizes.weight).run()
-        fit = Choice(penalty.l2, objective.weights(best.point), best.summed_loss / self.problem.sizes.weight)
-        return objective.loss_on(best.point, self._held_out, shape.loss), fit
-
-
-def choose_l2(
-    folds: Sequence[Sequence[Block]],
-    numbering: Numbering,
-    shape: Shape,
-    start: Choice,
-    by_size: bool,
-    team: Team,
-    tell: Callable[[float], None],
-) -> Choice:
-    """Walk from `start.l2` by factors of 4 until the held-out loss rises, then take the foot of a parabola."""
-    blocks = [block for fold in folds for block in fold]
-    rows, work = sum(len(block.weights) for block in blocks), sum(len(block.slots) for block in blocks) * shape.outputs
-    count = max(min(FOLDS, math.ceil(_HELD_OUT_ENOUGH * FOLDS / rows), _SMALL_WORK // max(work, 1)), 1)
-    sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + work // 100_000, team)
-    trials = [_Fold(folds, held, numbering.size, shape, sweeper, team) for held in range(count)]
-    losses: dict[int, float] = {}
-
-    def fit(step: int, nearby: Sequence[Choice]) -> Sequence[Choice]:
-        penalty = Penalty(0.0, start.l2 * _FACTOR**step, by_size)
-        tell(penalty.l2)
-        held_out, fits = zip(
-            *(trial.fit(penalty, near) for trial, near in zip(trials, nearby, strict=True)), strict=True
-        )
-        losses[step] = sum(held_out)
-        return fits
-
-    best, fits = 0, fit(0, [start] * count)
-    for way in -1, 1:
-        while abs(best) < _MOST_STEPS and best + way not in losses:
-            beyond = fit(best + way, fits)
-            if not losses[best + way] < losses[best] * (1 - _WORTHWHILE):
+    def run(self, first: Penalty, zero: Start) -> tuple[F64, Start]:
+        """L2 for each family, and weights that were fitted to most of the sample at about that penalty."""
+        present = np.flatnonzero(np.bincount(first.families, minlength=len(first.l2)))
+        best = self._try(first, [zero] * len(self.problems))
+        best, shift = self._walk(first, best, np.ones(len(first.l2), np.bool_), _COMMON_FACTOR)
+        for _ in range(3 if len(present) > 1 else 0):
+            before = best.held_out_loss
+            for family in present[::-1]:
+                best, shift = self._walk(first, best, np.arange(len(first.l2)) == family, _FAMILY_FACTOR)[0], 1.0
+            if not best.held_out_loss < 0.98 * before:  # only a large gain can have changed what the others want
                 break
-            best, fits = best + way, beyond
-    below, middle, above = (losses.get(best + way, losses[best]) for way in (-1, 0, 1))
-    bend = below - 2 * middle + above
-    shift = float(np.clip((below - above) / (2 * bend), -0.5, 0.5)) if 0 < bend < math.inf else 0.0
-    return fits[0]._replace(l2=float(f"{start.l2 * _FACTOR ** (best + shift):.3g}"))
+        return np.array([float(f"{each:.3g}") for each in best.l2 * shift]), best.fits[0]
+
+    def _walk(self, penalty: Penalty, best: _Trial, moving: Mask, factor: float) -> tuple[_Trial, float]:
+        """Step by `factor` while the held-out loss falls. Also returns how far a parabola puts its foot from there."""
+        losses, at = {0: best.held_out_loss}, 0
+        for way, gain in (1, _GAIN_TO_STRENGTHEN), (-1, _GAIN_TO_WEAKEN):
+            while abs(at) < _MOST_STEPS and at + way not in losses:
+                trial = self._try(penalty._replace(l2=best.l2 * factor ** (way * moving)), best.fits)
+                losses[at + way] = trial.held_out_loss
+                if not trial.held_out_loss < best.held_out_loss * (1 - gain):
+                    break
+                best, at = trial, at + way
+        below, middle, above = (losses.get(at + way, losses[at]) for way in (-1, 0, 1))
+        bend = below - 2 * middle + above
+        return best, factor ** (min(max((below - above) / (2 * bend), -0.5), 0.5) if 0 < bend < math.inf else 0.0)
+
+    def _try(self, penalty: Penalty, starts: Sequence[Start]) -> _Trial:
+        shape, held_out_loss, fits = self._shape, 0.0, []
+        for problem, held_out, (weights, mean_loss) in zip(self.problems, self._held_out, starts, strict=True):
+            objective = Objective(problem, shape.smooth(mean_loss), penalty, shape.curvature(mean_loss), weights)
+            best = Minimiser(objective, _TOLERANCE, _MOST_PASSES, shape.least_scale * problem.sizes.weight).run()
+            fits.append(Start(objective.weights(best.point), best.summed_loss / problem.sizes.weight))
+            held_out_loss += objective.loss_on(best.point, held_out, shape.loss)
+        self._tell()
+        return _Trial(penalty.l2, held_out_loss, fits)

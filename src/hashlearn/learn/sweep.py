@@ -74,6 +74,10 @@ class Sweeper:
         self._team.run(lambda t: self.shares[t].sweep(loss, intercepts, blocks, range(t, len(blocks), count)), count)
         return np.sum([share.totals for share in self.shares], axis=0)  # type: ignore[no-any-return]
 
+    def discard_gradient(self) -> None:
+        for share in self.shares:
+            share.gradient[:], share.hot[:] = 0, 0
+
     def collect(self, out: F32, part: slice) -> None:
         """Move a part of the threads' gradients, summed, into `out`."""
         hot = [share.hot[part] for share in self.shares]

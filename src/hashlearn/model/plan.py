@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,7 @@ class Plan:
     start: float = 0.0  # the intercept before any learning
     l1: float = 0.0
     l2: float = 0.0
+    l2_by_family: Mapping[str, float] = dataclasses.field(default_factory=dict)  # where it was chosen for each
     l2_by_size: bool = False  # it acts on each weight times its feature's typical size
     seed: int = 0
     solver: str = "online"

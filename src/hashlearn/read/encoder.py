@@ -19,6 +19,7 @@ from hashlearn.read.words import Grams, bag_of_items, bag_of_words
 from hashlearn.settings import Reading
 
 KINDS = {"category": CATEGORY, "number": NUMBER, "date": DATE}  # the roles "text" and "list" give bags
+ID_WEIGHT = 0.25  # the value of a whole number's own feature, where the column's numbers seldom repeat
 INPUT_NAMES = {"table": "a table", "vw": "VW text", "indexed": "indexed input (libsvm, SciPy or NumPy)"}
 
 

@@ -15,7 +15,7 @@ from hashlearn.parallel import ordered_map
 from hashlearn.read import cells as cell
 from hashlearn.read.atoms import first_filled, locate, read_columns
 from hashlearn.read.dates import DAY
-from hashlearn.read.encoder import KINDS, Encoder, Field, Request
+from hashlearn.read.encoder import ID_WEIGHT, KINDS, Encoder, Field, Request
 from hashlearn.read.scalars import FINE_BITS, bin_of
 from hashlearn.read.table import Table, column_key, matches
 from hashlearn.settings import Columns, Reading
@@ -31,7 +31,7 @@ _SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*
 _MANY_NUMBERS = 20
 _FEW_VALUES = 64
 _TEXT_WORDS = 3  # a column is free text if its distinct values average more words than this, and seldom repeat
-_LIMIT = 8.0
+_LIMITS = 8.0, 128.0  # in deviations; between them, the sample's range decides
 
 
 class Sample:
@@ -243,12 +243,13 @@ def _fit_number(field: Field, values: F64) -> Field:
     tame = tame if low < high else values
     spread = float(tame.std()) if distinct > 1 else max(abs(float(middle)), 1.0)
     scale = float(f"{spread:.3g}")
+    deviations = float(values[-1] - values[0]) / scale
     field = replace(
         field,
         centre=_rounded(float(tame.mean()), scale / 64),
         scale=scale,
-        limit=_LIMIT,
-        exact_weight=float(whole) * (1.0 if distinct < len(values) / 4 else 0.25),
+        limit=min(max(2.0 ** math.ceil(math.log2(1 + 2 * deviations)), _LIMITS[0]), _LIMITS[1]),
+        exact_weight=float(whole) * (1.0 if distinct < len(values) / 4 else ID_WEIGHT),
         crossed_exactly=whole and distinct <= _FEW_VALUES,
     )
     # Bins that double from zero suit amounts. Years, latitudes and times need them to start where the values are.

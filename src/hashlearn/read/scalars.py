@@ -24,7 +24,8 @@ SHAPE = np.dtype(
 MOST_FEATURES = (1, 4, 8)  # by kind
 COARSE_BITS, FINE_BITS = 0, 2
 # A number's features other than the exact one are its column's seed plus these, plus a bin.
-_MISSING, _VALUE, _COARSE, _FINE = 0, 1, 1 << 12, 1 << 15
+_MISSING, VALUE_CODE, _COARSE, _FINE = 0, 1, 1 << 12, 1 << 15
+BIN_CODES = range(2, 1 << 16)
 
 
 class Features(NamedTuple):
@@ -65,7 +66,7 @@ def _put_number(out: Features, at: int, shape: Any, number: float, code: int) ->
     coarse = _COARSE + bin_of(distance, COARSE_BITS) if present else _MISSING
     at = _put(out, at, shape.seed + coarse, f32(1), NO_GROUP if crossed_exactly else shape.group)
     at = _put(out, at, shape.seed + _FINE + bin_of(distance, FINE_BITS), one, NO_GROUP)
-    at = _put(out, at, shape.seed + _VALUE, f32(scaled), NO_GROUP)
+    at = _put(out, at, shape.seed + VALUE_CODE, f32(scaled), NO_GROUP)
     return _put(out, at, code, exact, shape.group if crossed_exactly else NO_GROUP)
 
 
