@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from hashlearn.cli.main import run
 
+os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn leaves out one of its estimator checks
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -91,7 +91,11 @@ class _Linear(Learning):
         else:
             cache, checkpoint = (None if each is None else Path(each) for each in (self.cache, self.checkpoint))
             job = Job(
-                data, settings, validation=self._validation(label, data), cache_folder=cache, checkpoint=checkpoint
+                data,
+                settings,
+                validation=self._validation(label, data, offset is not None),
+                cache_folder=cache,
+                checkpoint=checkpoint,
             )
         try:
             self.model_, self.report_ = train(job)
@@ -121,13 +125,14 @@ class _Linear(Learning):
             classes,
         )
 
-    def _validation(self, label: str | None, training: Data) -> Data | None:
-        """`validate` is a pair (X, y), or data of the same form as the training data with its label in it."""
+    def _validation(self, label: str | None, training: Data, has_offset: bool) -> Data | None:
+        """`validate` is (X, y) or (X, y, offset); or data with its label in it, if the training data has."""
         if self.validate is None:
             return None
-        is_pair = isinstance(self.validate, tuple) and len(self.validate) == 2
-        X, y = self.validate if is_pair else (self.validate, label)
-        return self._labelled(X, y, None, None, next(training.pieces(Needs(), 1)).kind)[0]
+        X, y, offset, *_ = (*self.validate, None) if isinstance(self.validate, tuple) else (self.validate, label, None)
+        if has_offset != (offset is not None):
+            raise InputError("an offset must be given both to fit and in validate=(X, y, offset), or to neither")
+        return self._labelled(X, y, None, offset, next(training.pieces(Needs(), 1)).kind)[0]
 
     def _margins(self, X: Any, offset: Any) -> F64:
         check_is_fitted(self)

@@ -14,10 +14,10 @@ from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.passes import Expanded
 from hashlearn.jobs.preparing import Survey
 from hashlearn.learn.handover import Handover
-from hashlearn.learn.lbfgs import CONVERGED, PASS_LIMIT, Iterate, Minimiser
-from hashlearn.learn.losses import Quantile
+from hashlearn.learn.lbfgs import CONVERGED, PASS_LIMIT, STALLED, Iterate, Minimiser
 from hashlearn.learn.objective import Objective, Penalty, Problem
 from hashlearn.learn.penalty import Start
+from hashlearn.learn.smoothing import QUANTILE_WIDTH, InCorner, SmoothQuantile
 from hashlearn.learn.state import IMPORTANCE, LABEL_UNITS, LOSS, SQUARED_LENGTH
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
@@ -26,6 +26,7 @@ from hashlearn.model.weights import Snapshot
 
 DEFAULT_TOLERANCE = 1e-4
 DEFAULT_PASSES, PASSES_FOR_A_GIVEN_TOLERANCE = 50, 1000
+_ROOMY_CORNER = 0.08  # of the rows on the quantile's nearer side
 
 
 @dataclass
@@ -45,20 +46,31 @@ class Descent:
         return settings.passes or (DEFAULT_PASSES if settings.tol is None else PASSES_FOR_A_GIVEN_TOLERANCE)
 
     def run(self, start: Start) -> Trained:
-        weight, mean_loss_there = self.problem.sizes.weight, start.mean_loss
         self.job.progress.stage("L-BFGS", None)
         search = self._search_from(start)
-        if not search.best.value <= 1.5 * self.survey.baseline.mean_loss * weight:  # the start is worse than nothing
+        is_worse_than_nothing = (
+            not search.best.value <= 1.5 * self.survey.baseline.mean_loss * self.problem.sizes.weight
+        )
+        if is_worse_than_nothing and start.weights.by_number.any():
             self.passes += 1
             search = self._search_from(self.survey.zero())
-        best = self._follow(search)
-        # The quantile's corner is rounded to suit the residuals, so if those have shrunk much, it is rounded anew.
-        is_quantile = isinstance(self.survey.shape.loss, Quantile)
-        while is_quantile and search.stopped == CONVERGED and 0 < best.summed_loss / weight < mean_loss_there / 2:
-            mean_loss_there = best.summed_loss / weight
-            search = self._search_from(Start(search.objective.weights(best.point), mean_loss_there))
-            best = self._follow(search)
+        search, best = self._sharpened(search, self._follow(search))
         return Trained(self._saved(search.objective, best), self._report(search, best))
+
+    def _sharpened(self, search: Minimiser, best: Iterate) -> tuple[Minimiser, Iterate]:
+        """A quantile is biased while many rows lie in its rounded corner, so narrow that for as long as it helps."""
+        before = math.inf
+        while isinstance(loss := search.objective.loss, SmoothQuantile) and search.stopped == CONVERGED:
+            inside = search.objective.loss_on(best.point, self.problem.blocks, InCorner(loss.width))
+            crowding = inside / (_ROOMY_CORNER * min(loss.tau, 1 - loss.tau) * self.problem.sizes.weight)
+            if not 3 < crowding < (0.7 * before if inside < 0.3 * self.problem.sizes.weight else math.inf):
+                break
+            mean_loss_there = loss.width / QUANTILE_WIDTH / min(crowding, 20)
+            if self.passes >= self.most_passes or mean_loss_there < 1e-6 * self.survey.shape.constant_loss:
+                break
+            before, search = crowding, self._search_from(Start(search.objective.weights(best.point), mean_loss_there))
+            best = self._follow(search)
+        return search, best
 
     def _search_from(self, start: Start) -> Minimiser:
         plan, shape, tolerance = self.plan, self.survey.shape, self.job.settings.tol
@@ -66,10 +78,9 @@ class Descent:
         l2 = np.array([plan.l2_by_family.get(family, plan.l2) for family in FAMILIES])
         penalty = Penalty(plan.l1, l2, self.survey.families, plan.l2_by_size)
         objective = Objective(self.problem, loss, penalty, curvature, start.weights)
-        passes = self.most_passes - self.passes
-        if tolerance is not None:
-            return Minimiser(objective, tolerance, passes)
-        return Minimiser(objective, DEFAULT_TOLERANCE, passes, shape.least_scale * self.problem.sizes.weight)
+        least, most = shape.scales(start.mean_loss, self.problem.sizes.weight)
+        tolerance, least = (DEFAULT_TOLERANCE, least) if tolerance is None else (tolerance, 0.0)
+        return Minimiser(objective, tolerance, self.most_passes - self.passes, (least, most))
 
     def _follow(self, search: Minimiser) -> Iterate:
         """Run it to its end, or until validation calls a halt. Returns the iterate to keep."""
@@ -106,6 +117,8 @@ class Descent:
             report["warning"] = (
                 f"L-BFGS stopped at its limit of {self.most_passes} passes before it converged; raise --passes"
             )
+        if search.stopped == STALLED:
+            report["warning"] = "L-BFGS found no lower point before it converged; are some values extreme?"
         return report | (self.watch.report() if self.watch else {})
 
     def _saved(self, objective: Objective, iterate: Iterate) -> Model:

@@ -64,7 +64,7 @@ def first_pass(
         ) from None
     start = None if state is None else _averaged(state, survey, job.cluster)
     blocks = Expanded(examples, numbering) if shelf is None else Shelved(shelf, places)
-    return FirstPass(blocks, moments.sizes(job.cluster), start)
+    return FirstPass(blocks, moments.sizes(job.cluster, survey.shape.saturates), start)
 
 
 def _averaged(state: State, survey: Survey, cluster: Communicator) -> Start:

@@ -94,7 +94,7 @@ def survey(examples: Examples, outputs: int, job: Job) -> tuple[Survey, Rows]:
     cache.note_skipped(tally.skipped, tally.first_skipped)
     sample, loss = shuffled_by_content(drawn, plan.seed), plan.make_loss()
     constant = baseline(loss, outputs, sample.labels, sample.weights, sample.offsets)
-    shape = Shape(loss, outputs, float(np.average(sample.labels, weights=sample.weights)), constant.mean_loss)
+    shape = Shape.of(loss, outputs, constant.mean_loss, sample.labels, sample.weights, sample.offsets)
     numbering = counts.numbering(outputs, job.cluster)
     families = np.zeros(numbering.size, np.uint8)
     if job.settings.chooses_l2:

@@ -18,6 +18,7 @@ CONVERGED, PASS_LIMIT, STALLED = "converged", "pass limit", "no further progress
 
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
 _WINDOW = 3  # iterations over which progress is judged
+_STEEPNESS = 30  # how far the gain that the slope suggests may exceed the tolerance
 _MOST_TRIALS = 25
 _ROUNDING = 1e-9  # relative changes below this cannot be told from the rounding of float32 weights
 _NO_LASSO = np.zeros(0, np.float32)
@@ -32,10 +33,9 @@ class Iterate(NamedTuple):
 class Minimiser:
     """Iterating over it gives the start and then each better point. Afterwards, `stopped` says why it ended."""
 
-    def __init__(self, objective: Objective, tolerance: float, most_passes: int, least_scale: float = 0.0) -> None:
-        """Progress is judged against the objective, or against `least_scale` if that is larger."""
-        self.objective, self._tolerance, self._most_passes = objective, tolerance, most_passes
-        self._least_scale = least_scale
+    def __init__(self, objective: Objective, tolerance: float, most_passes: int, scales: tuple[float, float]) -> None:
+        """Progress is judged against the objective, kept between the two `scales`."""
+        self.objective, self._tolerance, self._most_passes, self._scales = objective, tolerance, most_passes, scales
         self.passes, self.stopped = 0, ""
         self._team = objective.problem.team
         self._lasso = objective.lasso
@@ -58,8 +58,7 @@ class Minimiser:
                 self._gradient, self._trial_gradient = self._trial_gradient, self._gradient
                 values.append(found.value)
                 yield found
-                gained = values[-1 - _WINDOW] - found.value if len(values) > _WINDOW else math.inf
-                if gained <= self._tolerance * max(found.value, self._least_scale):
+                if len(values) > _WINDOW and self._has_converged(gained=values[-1 - _WINDOW] - found.value):
                     self.stopped = CONVERGED
             elif len(history) and self.stopped != PASS_LIMIT:
                 history.clear()  # and try straight downhill before giving up
@@ -69,6 +68,15 @@ class Minimiser:
         for _ in self:
             pass
         return self.best
+
+    @property
+    def _scale(self) -> float:
+        return min(max(self.best.value, self._scales[0]), self._scales[1])
+
+    def _has_converged(self, gained: float) -> bool:
+        """Small gains alone can deceive: one far-out row can make every step short while the slope is still steep."""
+        allowed = self._tolerance * self._scale
+        return gained <= allowed and _squared_length(self._steepest()) / 2 <= _STEEPNESS * allowed
 
     def _evaluate(self, point: F32, gradient: F32) -> Iterate:
         value = self.objective(point, gradient)
@@ -87,9 +95,10 @@ class Minimiser:
     def _search(self, steepest: F32, length: float) -> Iterate | None:
         """The first point along the direction that is lower by enough. Nearly always, that takes one pass."""
         here = self.best
+        noise = max(_ROUNDING * min(here.value, self._scale), 1e-15 * here.value)
         for _ in range(_MOST_TRIALS):
             promised = self._step(steepest, length)
-            if abs(promised) <= _ROUNDING * abs(here.value) * 1e-3 or here.value == 0:
+            if abs(promised) <= 1e-3 * noise or here.value == 0:
                 self.stopped = CONVERGED
                 return None
             if self.passes >= self._most_passes:
@@ -97,9 +106,10 @@ class Minimiser:
                 return None
             if promised < 0:
                 trial = self._evaluate(self._trial, self._trial_gradient)
-                if trial.value <= here.value + _SUFFICIENT * promised:
+                # One far-out row can make the slope promise more than the whole objective.
+                if trial.value <= here.value + _SUFFICIENT * max(promised, -here.value):
                     return trial
-                if -promised <= _ROUNDING * abs(here.value):
+                if -promised <= noise:
                     self.stopped = CONVERGED
                     return None
                 parabola = -promised / (2 * (trial.value - here.value - promised))
@@ -139,6 +149,14 @@ def _pseudo_gradient(point: F32, gradient: F32, lasso: F32, out: F32) -> None:
     for at in range(len(point)):
         at_zero = gradient[at] - max(min(gradient[at], lasso[at]), -lasso[at])
         out[at] = at_zero if point[at] == 0 else gradient[at] + math.copysign(lasso[at], point[at])
+
+
+@kernel
+def _squared_length(vector: F32) -> float:
+    total = 0.0
+    for item in vector:
+        total += f64(item) ** 2
+    return total
 
 
 @kernel

@@ -7,10 +7,11 @@ import numpy as np
 from hashlearn.arrays import F32, F64, I64, Mask, mapped_zeros
 from hashlearn.cluster.communicator import Communicator
 from hashlearn.features.block import Block, row_of
-from hashlearn.native.intrinsics import prefetch
+from hashlearn.native.intrinsics import float_bits, prefetch
 from hashlearn.native.jit import f64, i64, kernel, u64
 
-_PRESENT, _SUM, _SQUARES, _LARGEST = range(4)
+_PRESENT, _SUM, _SQUARES, _LARGEST, _LOGS = range(5)
+_TAME = 8  # times its geometric mean: the size of a feature whose squares are nearly all in a few rows
 _FREQUENT = 0.01  # the share of its squares that a feature's mean must explain
 _CONSTANT = 1e-11  # a feature that varies less than this share of its squares is left to the intercept
 
@@ -39,24 +40,27 @@ class Sizes(NamedTuple):
 class Moments:
     def __init__(self, size: int, outputs: int) -> None:
         self._size, self._outputs = size, outputs
-        self._table = mapped_zeros(4 * (size + 1), np.float64).reshape(-1, 4)
-        self._weight = np.zeros(1)
+        self._table = mapped_zeros(5 * (size + 1), np.float64).reshape(-1, 5)
+        self._totals = np.zeros(2)  # the rows' weight and their count
 
     def add(self, block: Block) -> None:
         _add(block, self._table)
-        self._weight += block.weights.sum()
+        self._totals += block.weights.sum(), len(block.weights)
 
-    def sizes(self, cluster: Communicator) -> Sizes:
+    def sizes(self, cluster: Communicator, saturates: bool) -> Sizes:
+        """If the loss `saturates`, a row far out has no curvature, so it must not set a feature's scale."""
         if cluster.size > 1:
             maxima = self._table[:, _LARGEST].copy()
-            for array in self._table, self._weight:
+            for array in self._table, self._totals:
                 cluster.allreduce(array)
             cluster.allreduce(maxima, "max")
             self._table[:, _LARGEST] = maxima
-        weight = float(self._weight[0])
+        weight, rows = self._totals.tolist()
         length, spread, typical, largest = np.zeros((4, self._size), np.float32)
         is_centred = np.zeros(self._size, np.bool_)
-        lengths = _derive(self._table, self._outputs, weight, is_centred, length, spread, typical, largest)
+        lengths = _derive(
+            self._table, self._outputs, weight, weight / rows, saturates, is_centred, length, spread, typical, largest
+        )
         numbers = np.flatnonzero(is_centred)
         centres = Centres(numbers, self._table[numbers, _SUM] / weight)
         return Sizes(centres, length, spread, typical, largest, weight, *(each / weight for each in lengths))
@@ -68,17 +72,28 @@ def _add(block: Block, table: F64) -> None:
         weight = block.weights[row]
         slots, values, ahead = row_of(block, row)
         for at in range(len(slots) if weight > 0 else 0):
-            prefetch(table, 4 * i64(ahead[at]))
+            prefetch(table, 5 * i64(ahead[at]))
+            prefetch(table, 5 * i64(ahead[at]) + 4)
             slot, x = u64(slots[at]), f64(values[at])
             table[slot, _PRESENT] += weight
             table[slot, _SUM] += weight * x
             table[slot, _SQUARES] += weight * x * x
+            table[slot, _LOGS] += weight * (f64(float_bits(abs(x))) * 2.0**-52 - 1023)  # about log2
             table[slot, _LARGEST] = max(table[slot, _LARGEST], abs(x))
 
 
 @kernel
 def _derive(
-    table: F64, outputs: int, weight: float, is_centred: Mask, length: F32, spread: F32, typical: F32, largest: F32
+    table: F64,
+    outputs: int,
+    weight: float,
+    row_weight: float,
+    saturates: bool,
+    is_centred: Mask,
+    length: F32,
+    spread: F32,
+    typical: F32,
+    largest: F32,
 ) -> tuple[float, float, float]:
     squared_length = relative_length = typical_length = 0.0
     for slot in range(len(length)):
@@ -89,9 +104,13 @@ def _derive(
         varying = varying if varying > _CONSTANT * squares else 0.0
         never_zero = present > (1 - _CONSTANT) * weight
         size = (min(squares, 4 * varying) if never_zero and varying else squares) / present
+        tame = min(squares, present * (_TAME * 2 ** (table[slot, _LOGS] / present)) ** 2)
+        if tame < squares < 20 * row_weight * most**2 and present > 50 * row_weight:
+            size = tame / present
+            squares, varying = (tame, tame) if saturates else (squares, varying)
         squared_length += squares
         relative_length += squares / most**2
-        typical_length += min(squares / size, 4 * weight)
+        typical_length += min(squares / size, 4 * present)
         is_centred[slot] = varying < (1 - _FREQUENT) * squares
         about_centre = np.sqrt(varying if is_centred[slot] else squares)
         for each in range(slot, slot + outputs):  # where features overlap, the larger decides

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F64, Mask
+from hashlearn.arrays import F32, F64, Mask
 from hashlearn.cluster.communicator import Alone
 from hashlearn.features.block import Block
 from hashlearn.learn.lbfgs import Minimiser
@@ -51,14 +51,18 @@ class PenaltySearch:
         work = sum(len(block.slots) for fold in folds for block in fold) * shape.outputs
         count = max(min(FOLDS, math.ceil(_HELD_OUT_ENOUGH * FOLDS / rows), _SMALL_WORK // max(work, 1)), 1)
         sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + work // 100_000, team)
-        self._held_out = [[[block] for block in fold] for fold in folds[:count]]
+        self._held_out: list[list[list[Block]]] = []
+        self._least_scale = shape.least_scale * sum(
+            float(block.weights.sum()) for fold in folds[:count] for block in fold
+        )
         self.problems = []
         for held in range(count):
             blocks = [block for number, fold in enumerate(folds) if number != held for block in fold]
             moments = Moments(numbering.size, shape.outputs)
             for block in blocks:
                 moments.add(block)
-            sizes = moments.sizes(Alone())
+            sizes = moments.sizes(Alone(), shape.saturates)
+            self._held_out.append([[_within(block, sizes.largest)] for block in folds[held]])
             self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, Alone()))
 
     def run(self, first: Penalty, zero: Start) -> tuple[F64, Start]:
@@ -81,7 +85,7 @@ class PenaltySearch:
             while abs(at) < _MOST_STEPS and at + way not in losses:
                 trial = self._try(penalty._replace(l2=best.l2 * factor ** (way * moving)), best.fits)
                 losses[at + way] = trial.held_out_loss
-                if not trial.held_out_loss < best.held_out_loss * (1 - gain):
+                if not best.held_out_loss - trial.held_out_loss > gain * max(best.held_out_loss, self._least_scale):
                     break
                 best, at = trial, at + way
         below, middle, above = (losses.get(at + way, losses[at]) for way in (-1, 0, 1))
@@ -92,8 +96,14 @@ class PenaltySearch:
         shape, held_out_loss, fits = self._shape, 0.0, []
         for problem, held_out, (weights, mean_loss) in zip(self.problems, self._held_out, starts, strict=True):
             objective = Objective(problem, shape.smooth(mean_loss), penalty, shape.curvature(mean_loss), weights)
-            best = Minimiser(objective, _TOLERANCE, _MOST_PASSES, shape.least_scale * problem.sizes.weight).run()
+            best = Minimiser(objective, _TOLERANCE, _MOST_PASSES, shape.scales(mean_loss, problem.sizes.weight)).run()
             fits.append(Start(objective.weights(best.point), best.summed_loss / problem.sizes.weight))
             held_out_loss += objective.loss_on(best.point, held_out, shape.loss)
         self._tell()
         return _Trial(penalty.l2, held_out_loss, fits)
+
+
+def _within(block: Block, largest: F32) -> Block:
+    """One wild value among the held-out rows would otherwise call for a penalty that erases every weight."""
+    limits = np.minimum(largest[block.slots], np.float32(1e38)) * np.float32(3)
+    return block._replace(values=np.clip(block.values, -limits, limits))

@@ -36,7 +36,7 @@ def baseline(loss: Loss, outputs: int, y: F64, weights: F64, offsets: F64) -> Ba
         start = _best_constant(loss, y, weights, offsets)
     start = start if math.isfinite(start) else 0.0
     found = Baseline(start, *(total / float(weights.sum()) for total in _sum_sizes(loss, start + offsets, y, weights)))
-    if 0 < found.squared_slope < _SMALLEST_SPREAD**2 and y.min() < y.max():
+    if 0 < found.squared_slope < _SMALLEST_SPREAD**2 and y.min() < y.max() and not isinstance(loss, Logistic | Hinge):
         raise InputError(f"the labels differ by less than {_SMALLEST_SPREAD:g}, too little to learn from; rescale them")
     return found
 
@@ -47,7 +47,9 @@ def _best_constant(loss: Loss, y: F64, weights: F64, offsets: F64) -> float:
     if isinstance(loss, Logistic):
         return float(np.log(weights[y > 0].sum() / weights[y < 0].sum()) - np.average(offsets, weights=weights))
     if isinstance(loss, Poisson):
-        return float(np.log((weights * y).sum() / (weights * np.exp(offsets - offsets.max())).sum()) - offsets.max())
+        return float(
+            np.log(((weights * y).sum() or 0.5) / (weights * np.exp(offsets - offsets.max())).sum()) - offsets.max()
+        )
     if isinstance(loss, Quantile):
         return float(np.quantile(y - offsets, loss.tau, weights=weights, method="inverted_cdf"))
     return float(np.average(y - offsets, weights=weights))

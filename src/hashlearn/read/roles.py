@@ -100,7 +100,7 @@ def _check_names(sample: Sample, columns: Columns) -> None:
     could_be_data = first.grid is not None and not (first.open_ended or first.headerless)
 
     def refuse(option: str, name: str) -> NoReturn:
-        hint = "; if the first line is data, say --no-header" if option == "label" and could_be_data else ""
+        hint = " (if the first line is data, say --no-header)" if option == "label" and could_be_data else ""
         raise InputError(
             f"{first.source}: --{option} {quoted(name)} is not a column; {suggestion(name, sample.names)}{hint}"
         )
