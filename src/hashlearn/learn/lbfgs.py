@@ -106,8 +106,8 @@ class Minimiser:
                 return None
             if promised < 0:
                 trial = self._evaluate(self._trial, self._trial_gradient)
-                # One far-out row can make the slope promise more than the whole objective.
-                if trial.value <= here.value + _SUFFICIENT * max(promised, -here.value):
+                promised = max(promised, -here.value)  # one far-out row can make the slope promise more than there is
+                if trial.value <= here.value + _SUFFICIENT * promised:
                     return trial
                 if -promised <= noise:
                     self.stopped = CONVERGED
