@@ -100,8 +100,9 @@ def _with_own_totals(state: State) -> State:
 @inline
 def _fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
     """Each loop over the row asks for a share of the cells to come, so that memory is kept busy throughout."""
-    for step in range(count):
-        cell = CELL * i64(ahead[u64(min(start + step, len(ahead) - 1))])
+    first = min(start, len(ahead) - count)  # at the row's end, ask for some twice rather than test each
+    for step in range(count if first >= 0 else 0):
+        cell = CELL * i64(ahead[u64(first + step)])
         prefetch(table, cell)
         prefetch(table, cell + 3)  # it can straddle two cache lines
 
