@@ -17,7 +17,7 @@ from hashlearn.native.lanes import WIDTH, copy_adding, load, spread, store
 from hashlearn.read.numbers import LARGEST_FLOAT32
 from hashlearn.read.rows import MAX_FEATURES_PER_ROW, Rows
 
-BLOCK_FEATURES = 1 << 18
+BLOCK_FEATURES = 1 << 19
 
 
 class Scheme(NamedTuple):

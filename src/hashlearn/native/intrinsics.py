@@ -143,3 +143,21 @@ def exp(code: Code, power: Any) -> Any:
 @instruction(i64, f64)
 def float_bits(code: Code, number: Any) -> Any:
     return code.builder.bitcast(number, INT64)
+
+
+def _choose(code: Code, condition: Any, if_so: Any, if_not: Any) -> Any:
+    chosen = code.builder.select(code.builder.icmp_signed("!=", condition, INT64(0)), if_so, if_not)
+    chosen.set_metadata("unpredictable", code.builder.module.add_metadata([]))
+    return chosen
+
+
+@instruction(i64, i64, i64, i64)
+def choose(code: Code, condition: Any, if_so: Any, if_not: Any) -> Any:
+    """`if_so if condition else if_not`, for conditions that are a coin toss: LLVM may not turn it into a branch."""
+    return _choose(code, condition, if_so, if_not)
+
+
+@instruction(f64, i64, f64, f64)
+def choose_float(code: Code, condition: Any, if_so: Any, if_not: Any) -> Any:
+    as_bits = (code.builder.bitcast(each, INT64) for each in (if_so, if_not))
+    return code.builder.bitcast(_choose(code, condition, *as_bits), if_so.type)

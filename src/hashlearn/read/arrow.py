@@ -18,6 +18,7 @@ from hashlearn.read.rows import Strings
 from hashlearn.read.table import Cells, Column, Numbers, Table, fractions_in_lists, pack
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_BATCH_ROWS = 12_304  # not a power of two, at which every column would compete for the same lines of the cache
 _ALL_VALID = np.frombuffer(b"", np.uint8)
 
 
@@ -171,7 +172,7 @@ def as_table(batch: Any, source: str, place: Callable[[int], str], **details: An
 
 def rows_per_batch(row_bytes: float) -> int:
     """Few enough that the features stay near the cache, but enough that Python's cost for each column is small."""
-    return int(max(min(16_384, 8e6 / row_bytes), min(1024, 4e7 / row_bytes), 1))
+    return int(max(min(_BATCH_ROWS, 8e6 / row_bytes), min(1040, 4e7 / row_bytes), 1))
 
 
 def string_array(strings: Strings) -> Any:

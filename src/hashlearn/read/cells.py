@@ -7,7 +7,7 @@ import numpy as np
 
 from hashlearn.arrays import F64, I64, U8, U32, recycled
 from hashlearn.hashing import hash_bytes, hash_integer
-from hashlearn.native.intrinsics import float_bits, load_word
+from hashlearn.native.intrinsics import choose, choose_float, float_bits, load_word
 from hashlearn.native.jit import f64, i64, inline, kernel, outline, u32, u64
 from hashlearn.read.chunks import SPACE
 from hashlearn.read.dates import DAY_FIRST, EITHER_ORDER, MONTH_FIRST, parse_date
@@ -66,10 +66,9 @@ def cell_bounds(cells: Cells, edge: int) -> tuple[int, int]:
     """Where a cell starts and ends, without the white space round it."""
     start, end = i64(u32(cells.edges[u64(edge)] + u32(cells.gap))), i64(cells.edges[u64(edge + 1)])
     start = min(start, end)
-    while (start < end) & (cells.text[u64(start)] <= SPACE):
-        start += 1
-    while start < end and cells.text[u64(end - 1)] <= SPACE:
-        end -= 1
+    # One test, which an empty cell passes like any other: those are too common to branch on.
+    while choose(start < end, min(cells.text[u64(start)], cells.text[u64(max(end - 1, 0))]), 255) <= SPACE:
+        start, end = (start + 1, end) if cells.text[u64(start)] <= SPACE else (start, end - 1)
     return start, end
 
 
@@ -121,9 +120,8 @@ def _spelled_number(text: U8, start: int, end: int, mark: int) -> tuple[float, i
 @inline
 def _judged(value: float, whole: int, seed: int) -> tuple[float, int, int]:
     """`whole` has the digits that a float would lose."""
-    if abs(value) < _EXACT_BELOW:
-        return value, hash_integer(i64(value), seed), PLAIN
-    return value, hash_integer(whole, seed), PLAIN if abs(value) <= LARGEST_FLOAT32 else INFINITE
+    code = hash_integer(i64(value) if abs(value) < _EXACT_BELOW else whole, seed)
+    return value, code, PLAIN if abs(value) <= LARGEST_FLOAT32 else INFINITE
 
 
 @inline
@@ -136,8 +134,8 @@ def _whole_of(value: float) -> int:
 def _number(text: U8, start: int, end: int, seed: int, mark: int) -> tuple[float, int, int]:
     digits, count = leading_digits(text, start)
     if count == end - start:  # short and whole, or empty: the usual cases, told apart without a branch
-        state = MISSING if count == 0 else IDENTIFIER if (count > 1) & (text[u64(start)] == ZERO) else PLAIN
-        return (f64(i64(digits)) if count else math.nan), hash_integer(digits, seed), state
+        state = MISSING * (count == 0) + IDENTIFIER * ((count > 1) & (text[u64(start)] == ZERO))
+        return choose_float(count, f64(i64(digits)), math.nan), hash_integer(digits, seed), state
     return _rarer_number(text, start, end, seed, mark)
 
 
@@ -207,18 +205,19 @@ read_all_cells = kernel(read_cells)
 @kernel
 def read_numbers(column: Numbers, seed: int, whole_type: bool, out: Atoms) -> int:
     """What `read_cells` would make of these numbers if they were written out."""
-    faults = 0
-    for row in range(len(column.values)):
-        stored, bit = column.values[row], u64(column.first_bit + row)
+    numbers, codes, states = out.numbers[0], out.codes[0], out.states[0]
+    for row in range(len(numbers)):
+        stored = column.values[row]
         value, code, state = _judged(f64(stored), i64(stored) if whole_type else _whole_of(f64(stored)), seed)
-        if whole_type and abs(value) >= _EXACT_BELOW:
-            state = IDENTIFIER
-        missing = math.isnan(value) | (
-            len(column.valid) > 0 and (column.valid[bit >> u64(3)] >> (bit & u64(7))) & 1 == 0
-        )
-        value, state = (math.nan if missing else value), (MISSING if missing else state)
-        out.numbers[0, row], out.codes[0, row], out.states[0, row] = value, code, state
-        faults += state >= UNREADABLE
+        state = IDENTIFIER if whole_type & (abs(value) >= _EXACT_BELOW) else state
+        numbers[row], codes[row], states[row] = value, code, MISSING if math.isnan(value) else state
+    for row in range(len(numbers) if len(column.valid) else 0):
+        bit = u64(column.first_bit + row)
+        valid = i64(column.valid[bit >> u64(3)] >> (bit & u64(7))) & 1
+        numbers[row], states[row] = choose_float(valid, numbers[row], math.nan), choose(valid, states[row], MISSING)
+    faults = 0
+    for row in range(len(states)):
+        faults += states[row] >= UNREADABLE
     return faults
 
 

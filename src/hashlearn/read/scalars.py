@@ -7,7 +7,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, I32, I64, U32
 from hashlearn.hashing import hash_integer
-from hashlearn.native.intrinsics import float_bits
+from hashlearn.native.intrinsics import choose, choose_float, float_bits
 from hashlearn.native.jit import f32, i64, inline, kernel, outline, u32, u64
 from hashlearn.read.cells import CATEGORY, NUMBER, Atoms
 from hashlearn.read.dates import DAY, calendar_date
@@ -39,7 +39,7 @@ class Features(NamedTuple):
 def bin_of(distance: float, mantissa_bits: int) -> int:
     """Bins of a signed distance: even up to 1, and from there on 2^`mantissa_bits` for each doubling."""
     size = (float_bits(1.0 + min(abs(distance), 1e200)) - float_bits(1.0)) >> (52 - mantissa_bits)
-    return size if distance >= 0 else ~size
+    return choose(distance >= 0, size, ~size)
 
 
 @inline
@@ -53,21 +53,26 @@ def _put(out: Features, at: int, code: int, value: float, group: int) -> int:
 
 @inline
 def _put_number(out: Features, at: int, shape: Any, number: float, code: int) -> int:
-    """A missing number is one feature. It is too common to branch on, so the others are put with the value 0."""
-    present = not math.isnan(number)
-    one = f32(present)
-    number = number if present else shape.centre
+    """A missing number is one feature. It is too common to branch on, so the others are put and then overwritten."""
+    present, seed, group = not math.isnan(number), shape.seed, shape.group
+    number = choose_float(present, number, shape.centre)
     scaled = (number - shape.centre) * shape.per_scale
     if abs(scaled) > shape.limit:
         scaled = math.copysign(shape.limit + math.log(min(abs(scaled), 1e300) / shape.limit), scaled)
     distance = (number - shape.origin) * shape.per_width
-    exact = one * f32(number == np.floor(number)) * shape.exact_weight
-    crossed_exactly = (shape.crossed_exactly != 0) & (exact != 0)
-    coarse = _COARSE + bin_of(distance, COARSE_BITS) if present else _MISSING
-    at = _put(out, at, shape.seed + coarse, f32(1), NO_GROUP if crossed_exactly else shape.group)
-    at = _put(out, at, shape.seed + _FINE + bin_of(distance, FINE_BITS), one, NO_GROUP)
-    at = _put(out, at, shape.seed + VALUE_CODE, f32(scaled), NO_GROUP)
-    return _put(out, at, code, exact, shape.group if crossed_exactly else NO_GROUP)
+    has_value = (f32(scaled) != 0) | (not present)
+    is_exact = ((number == np.floor(number)) | (not present)) & (shape.exact_weight != 0)
+    exact_weight, crossed_exactly = shape.exact_weight, present & is_exact & (shape.crossed_exactly != 0)
+    coarse = choose(present, _COARSE + bin_of(distance, COARSE_BITS), _MISSING)
+    _put(out, at, seed + coarse, f32(1), choose(crossed_exactly, NO_GROUP, group))
+    _put(out, at + 1, seed + _FINE + bin_of(distance, FINE_BITS), f32(1), NO_GROUP)
+    if has_value & is_exact:  # the usual case for counts, whose places then wait for no arithmetic
+        _put(out, at + 2, seed + VALUE_CODE, f32(scaled), NO_GROUP)
+        _put(out, at + 3, code, exact_weight, choose(crossed_exactly, group, NO_GROUP))
+        return at + choose(present, 4, 1)
+    end = _put(out, at + 2, seed + VALUE_CODE, f32(scaled), NO_GROUP)
+    end = _put(out, end, code, exact_weight if is_exact else f32(0), choose(crossed_exactly, group, NO_GROUP))
+    return choose(present, end, at + 1)
 
 
 @outline
