@@ -1,6 +1,7 @@
 """Array types, and recycled memory for the arrays that each piece of a stream needs."""
 
 import mmap
+import os
 import weakref
 from collections import defaultdict, deque
 from contextlib import suppress
@@ -54,6 +55,10 @@ def mapped_zeros(count: int, dtype: type[Scalar], *, huge_pages: bool = True) ->
         with suppress(OSError):  # the kernel may be built without them
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype, count)
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def release_spare_memory() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -15,6 +15,7 @@ from isal.isal_zlib import crc32
 from hashlearn.atomic import replacing
 from hashlearn.cache.batches import Batcher, only_usable
 from hashlearn.cache.shelf import Shelf
+from hashlearn.checksum import checksum_of
 from hashlearn.features.classes import Census, Sighting
 from hashlearn.read.rows import Rows
 
@@ -111,7 +112,7 @@ class RowCache:
             file.seek(self.shelf.stored)
             file.write(json.dumps(description).encode())
             file.flush()
-            file.write(_TRAILER.pack(self.shelf.stored, _checksum(self.shelf.file, file.tell())))
+            file.write(_TRAILER.pack(self.shelf.stored, checksum_of(self.shelf.file, file.tell())))
 
     def reopen(self, path: Path, key: str) -> bool:
         """Take over a kept cache, if it is whole and was made from the same data in the same way."""
@@ -123,7 +124,7 @@ class RowCache:
             if (
                 start > size
                 or os.pread(file.fileno(), len(opening), start) != opening
-                or _checksum(file, size) != checksum
+                or checksum_of(file, size) != checksum
             ):
                 return False
             file.seek(start)
@@ -134,10 +135,3 @@ class RowCache:
         vars(self.census).update(description["census"])
         vars(self).update(description["cache"], group_names=tuple(description["cache"]["group_names"]))
         return True
-
-
-def _checksum(file: BinaryIO, size: int) -> int:
-    checksum = 0
-    for start in range(0, size, 1 << 20):
-        checksum = crc32(os.pread(file.fileno(), min(1 << 20, size - start), start), checksum)
-    return checksum

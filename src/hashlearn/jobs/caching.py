@@ -1,12 +1,12 @@
 """Reading the data once into the cache, or finding that an earlier run did."""
 
 import hashlib
-import os
 from contextlib import closing
 from pathlib import Path
 
 import hashlearn
 from hashlearn import hashing
+from hashlearn.arrays import physical_memory
 from hashlearn.cache.rows import RowCache
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
@@ -22,11 +22,7 @@ _MEMORY = 1 << 27
 
 def memory_for(data: Data) -> int:
     """Bytes that one cache may hold before it goes to disk. Whoever has their data in memory has room for more."""
-    return (
-        _MEMORY
-        if isinstance(data, Files)
-        else max(_MEMORY, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16)
-    )
+    return _MEMORY if isinstance(data, Files) else max(_MEMORY, physical_memory() // 16)
 
 
 def new_cache(job: Job, data: Data, census: Census) -> RowCache:
@@ -36,8 +32,9 @@ def new_cache(job: Job, data: Data, census: Census) -> RowCache:
 
 def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
     """Fill the cache with the training data."""
+    counts_only = job.settings.loss == "poisson"
     if job.cache_folder is None:
-        read_into(cache, stream, encoder, request, job.progress, job.settings.loss == "poisson")
+        read_into(cache, stream, encoder, request, job.progress, counts_only)
         return
     data = job.data
     if not isinstance(data, Files) or data.may_stall:
@@ -45,7 +42,7 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
     job.cache_folder.mkdir(parents=True, exist_ok=True)
     paths = [Path(file.name).resolve() for file in data.files]
     path = job.cache_folder / f"{digest(paths)}.rows"
-    how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, job.settings.loss == "poisson")
+    how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, counts_only)
     # The time of the last change, unlike that of modification, cannot be set back.
     key = digest(
         (how, [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)])
@@ -55,7 +52,7 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
         cache.notes["cache"] = "reused"
         return
     with cache.kept(path, key):
-        read_into(cache, stream, encoder, request, job.progress, job.settings.loss == "poisson")
+        read_into(cache, stream, encoder, request, job.progress, counts_only)
 
 
 def read_into(

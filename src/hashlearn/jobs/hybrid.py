@@ -37,7 +37,7 @@ def solve(job: Job, cache: RowCache, plan: Plan, names: Names) -> Trained:
         watch = (
             stack.enter_context(closing(Validation(job, examples.plan, names, _PATIENCE))) if job.validation else None
         )
-        survey, sample = preparing.survey(examples, len(names) if plan.task == "multiclass" else 1, job)
+        survey, sample = preparing.survey(examples, plan.outputs(len(names)), job)
         start: Start | None
         if checkpoint and checkpoint.model:
             job.progress.tell(f"Continuing from pass {checkpoint.passes} of the checkpoint.")

@@ -160,7 +160,7 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
     )
     if job.settings.rate is not None or len(y) < ENOUGH_ROWS or y.min() == y.max():
         return plan
-    loss, outputs = plan.make_loss(), classes if plan.task == "multiclass" else 1
+    loss, outputs = plan.make_loss(), plan.outputs(classes)
     start, _, squared_slope, units = tuning.baseline(loss, outputs, y, weights, offsets)
     plan = replace(plan, start=start, damping=tuning.DAMPING_ROWS * squared_slope * float(weights.mean()))
     trial, blocks = _trial(plan, sample, outputs)

@@ -72,7 +72,7 @@ def evaluate(
         model, data, threads, progress, label=label or encoder.label, weight=weight or encoder.weight, optional=optional
     )
     # A class whose rows all had the weight zero has a name, but no output.
-    names = model.names[: model.outputs] if model.plan.task == "multiclass" else model.names
+    names = model.learned_names
     targets = Targets(model.plan.labelling, names, learning=False, skip_bad_rows=data.reading.skip_bad_rows)
 
     def measure(rows: Rows, margins: F64) -> Metrics:

@@ -1,11 +1,10 @@
 """Everything that online learning changes."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64, mapped_zeros
+from hashlearn.arrays import F32, F64, I64, mapped_zeros, physical_memory
 from hashlearn.errors import InputError
 from hashlearn.learn.rules import CELL
 
@@ -36,7 +35,7 @@ def fresh_state(slots: int, start: float, classes: int | None) -> State:
 
 def zero_table(slots: int, width: int, *, crowded: bool = True) -> F32:
     needed = 4 * slots * width
-    if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+    if needed > (memory := physical_memory()):
         raise InputError(
             f"the table needs {needed / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f}; lower --bits"
         )

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
 from isal.isal_zlib import crc32
 
 from hashlearn import hashing
 from hashlearn.atomic import replacing
+from hashlearn.checksum import checksum_of
 from hashlearn.errors import InputError
 from hashlearn.learn.state import State
 from hashlearn.model.weights import SlotsInUse, Snapshot
@@ -93,11 +93,6 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
 def _verify(file: BinaryIO, path: Path) -> None:
     if file.read(8 + len(_MAGIC))[8:] != _MAGIC:
         raise InputError(f"{path}: this is not a hashlearn model")
-    left, checksum = os.fstat(file.fileno()).st_size - 4, 0
-    file.seek(0)
-    buffer = np.empty(1 << 19, np.uint8)
-    while left > 0 and (count := file.readinto(buffer[:left])):  # type: ignore[attr-defined]
-        checksum = crc32(buffer[:count].data, checksum)
-        left -= count
+    checksum = checksum_of(file, os.fstat(file.fileno()).st_size - 4)
     if file.read(4) != checksum.to_bytes(4, "little"):
         raise InputError(f"{path}: the model file is cut short or altered: its checksum does not match")

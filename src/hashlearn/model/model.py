@@ -54,6 +54,11 @@ class Model:
         return int(self.learned.counts[OUTPUTS])
 
     @property
+    def learned_names(self) -> Names:
+        """Without any class that was met but has no output yet."""
+        return self.names[: self.outputs] if self.plan.task == "multiclass" else self.names
+
+    @property
     def class_order(self) -> I64:
         """Class numbers in the order that users see: negative then positive, or sorted by name."""
         if self.plan.task != "multiclass":
@@ -72,9 +77,12 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path`, whole or not at all."""
-        names = self.names[: self.outputs] if self.plan.task == "multiclass" else self.names
         plan, arrays = self.plan.to_json()
-        write_model(Path(path), {"plan": plan, "classes": names, "notes": self.notes, "arrays": arrays}, self.learned)
+        write_model(
+            Path(path),
+            {"plan": plan, "classes": self.learned_names, "notes": self.notes, "arrays": arrays},
+            self.learned,
+        )
 
     def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
         """Score one row: the positive class's probability, a dict of probabilities by class, or the value."""
@@ -157,7 +165,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
     """Kernels check no bounds, so a file must not be able to send them outside the table."""
     plan = model.plan
-    outputs = len(model.names) if plan.task == "multiclass" else 1
+    outputs = plan.outputs(len(model.names))
     shapes = [(len(snapshot.slots),), (len(snapshot.slots), CELL), (outputs, 3), (4,), (4,)]
     return (
         [part.shape for part in snapshot] == shapes

@@ -54,6 +54,9 @@ class Plan:
         """By group number; one more entry at the end serves NO_GROUP."""
         return np.array([field.role == "text" for field in self.encoder.fields] + [False])
 
+    def outputs(self, classes: int) -> int:
+        return classes if self.task == "multiclass" else 1
+
     def make_loss(self) -> Loss:
         return make_loss(self.loss, self.quantile)
 
