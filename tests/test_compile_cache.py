@@ -66,7 +66,7 @@ def test_a_kernel_is_kept_until_its_callee_or_the_bounds_flag_changes(package):
 
 def test_a_truncated_file_is_replaced(package):
     package.run()
-    (stored,) = package.folder.rglob("kernels-*/*")
+    (stored,) = package.folder.rglob("kernels/*/*")
     stored.write_bytes(stored.read_bytes()[:-50])
     assert [package.run(), package.run()] == [("2", "compiled"), ("2", "loaded")]
 
@@ -76,7 +76,7 @@ def test_a_read_only_install_uses_the_users_cache_or_none(package, tmp_path):
     blocked = package.folder / "native" / "__pycache__"
     blocked.touch()
     assert package.run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("2", "compiled")
-    assert not list(tmp_path.rglob("kernels-*"))
+    assert not list(tmp_path.rglob("kernels"))
     assert [package.run(), package.run()] == [("2", "compiled"), ("2", "loaded")]
 
 
@@ -84,14 +84,29 @@ def test_processes_that_compile_at_once_each_keep_their_own_kernel(package):
     running = [package.start(argument) for argument in (1, 0.5, 1, 0.5)]
     assert [outcome(process)[0] for process in running] == ["2", "1.5", "2", "1.5"]
     assert [package.run(1), package.run(0.5)] == [("2", "loaded"), ("1.5", "loaded")]
-    assert len(list(package.folder.rglob("kernels-*/*"))) == 2
+    assert len(list(package.folder.rglob("kernels/*/*"))) == 2
 
 
 def test_old_builds_are_removed(package):
-    root = package.folder / "native" / "__pycache__"
-    for age in range(BUILDS_KEPT + 2):
-        (root / f"kernels-old{age}").mkdir(parents=True)
-        os.utime(root / f"kernels-old{age}", (age, age))
     package.run()
-    assert len(list(root.glob("kernels-*"))) == BUILDS_KEPT
-    assert len(list(root.glob("kernels-*/*"))) == 1
+    (stored,) = package.folder.rglob("kernels/*/*")
+    for age in range(BUILDS_KEPT + 2):
+        stored.with_name(f"old{age}").touch()
+        os.utime(stored.with_name(f"old{age}"), (age, age))
+    package.add(2)
+    assert [package.run(), package.run()] == [("3", "compiled"), ("3", "loaded")]
+    assert len(list(stored.parent.iterdir())) == BUILDS_KEPT
+
+
+def test_only_what_a_kernel_imports_or_is_given_makes_it_compile_again(package):
+    part = (
+        "from typing import NamedTuple\nclass Part(NamedTuple):\n    x: int\n    def step(self):\n        return {}\n"
+    )
+    (package.folder / "callee.py").write_text("from hashlearn.native.jit import method\n@method\ndef step(x): ...\n")
+    (package.folder / "part.py").write_text(part.format(5))
+    argument = "__import__('hashlearn.part').part.Part(0)"
+    assert package.run(argument) == ("5", "compiled")
+    (package.folder / "other.py").write_text("unrelated = 1")
+    assert package.run(argument) == ("5", "loaded")
+    (package.folder / "part.py").write_text(part.format(66))
+    assert package.run(argument) == ("66", "compiled")

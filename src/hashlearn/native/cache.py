@@ -8,9 +8,10 @@ import functools
 import hashlib
 import logging
 import pickle
-import shutil
+import re
 import sys
 import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,28 +28,43 @@ from hashlearn.atomic import replacing
 log = logging.getLogger(__name__)
 
 PACKAGE = Path(__file__).parents[1]
-BUILDS_KEPT = 4  # several environments may share one cache folder
+BUILDS_KEPT = 4  # of each kernel; several environments may share one cache folder
+
+_IMPORT = re.compile(r"^from (hashlearn[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 @functools.cache
-def _build_folder() -> Path | None:
-    """Where the kernels of exactly these sources and libraries go, or None if nowhere is writable."""
+def _folder() -> Path | None:
+    """None if nowhere is writable."""
     try:  # Numba tries NUMBA_CACHE_DIR, then __pycache__, then the user's cache folder
-        root = Path(CompileResultCacheImpl(_prune).locator.get_cache_path())
+        return Path(CompileResultCacheImpl(_checksum).locator.get_cache_path()) / "kernels"
     except RuntimeError:
         return None
-    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__, numba.config.BOUNDSCHECK)
-    digest = hashlib.sha256(repr(versions).encode())
-    for source in sorted(PACKAGE.rglob("*.py")):
-        if source.parent.name != "cli":
-            digest.update(source.read_bytes())
-    return root / f"kernels-{digest.hexdigest()[:20]}"
 
 
-def _prune(root: Path) -> None:
-    builds = sorted(root.glob("kernels-*"), key=lambda folder: folder.stat().st_mtime)
-    for folder in builds[:-BUILDS_KEPT]:
-        shutil.rmtree(folder, ignore_errors=True)
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Of a module of ours and of all that it imports, which is all that its compiled code can depend on."""
+    path = PACKAGE.parent.joinpath(*module.split("."))
+    source = "" if path.is_dir() else path.with_suffix(".py").read_text("utf-8")
+    imported = []
+    for home, names in _IMPORT.findall(source):
+        is_package = PACKAGE.parent.joinpath(*home.split(".")).is_dir()
+        imported += [f"{home}.{name}" for name in re.findall(r"(\w+)(?: as \w+)?", names)] if is_package else [home]
+    return _digest(source, *map(_source_digest, imported))
+
+
+def _homes(types: Iterable[Any]) -> Iterator[str]:
+    """The modules that define the NamedTuples among these types, whose methods are compiled in."""
+    for each in types:
+        home = getattr(each, "instance_class", object).__module__
+        if home.startswith("hashlearn."):
+            yield home
+        yield from _homes(getattr(each, "types", ()))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:20]
 
 
 def _checksum(payload: bytes) -> bytes:
@@ -60,8 +76,8 @@ class KernelCache:
 
     cache_path = None
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first load every implementation that it has, a third of our start-up time. Only compiling
@@ -81,12 +97,16 @@ class KernelCache:
         # The last part lists the modules of inlined callees. None is needed, and importing them brings in SciPy.
         payload = dumps((*compiled._reduce()[:-1], ()))
         with suppress(OSError):  # a full disk only costs the next run its compile time
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 file.write(_checksum(payload) + payload)
-            _prune(path.parents[1])
+            for old in sorted(path.parent.iterdir(), key=lambda build: build.stat().st_mtime)[:-BUILDS_KEPT]:
+                old.unlink()
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
-        folder = _build_folder()
-        key = hashlib.sha256(repr(([str(each) for each in signature], codegen.magic_tuple())).encode())
-        return folder and folder / f"{self._name}-{key.hexdigest()[:20]}"
+        folder, modules = _folder(), [self._module, *_homes(signature)]
+        if folder is None or not self._module.startswith("hashlearn."):
+            return None
+        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+        variant = _digest(*signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        return folder / f"{self._module}.{self._name}-{variant}" / _digest(versions, *map(_source_digest, modules))

@@ -30,7 +30,7 @@ f64 = cast(Callable[[Any], float], np.float64)
 def kernel(function: Function) -> Function:
     """An entry point from Python: compiled on first use, cached on disk, run without the GIL."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")
+    dispatcher._cache = KernelCache(function.__module__, function.__name__)
     return cast(Function, dispatcher)
 
 
