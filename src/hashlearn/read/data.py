@@ -101,7 +101,8 @@ class Files:
         for name in "no_header", "delimiter", "decimal", "dates":
             if getattr(self.reading, name):
                 raise InputError(f"{option(name)} is for tables, and {file.name} is not one; see --format")
-        return self._parsers(read_vw if form == "vw" else read_libsvm, chunker.chunks(), with_groups=needs.groups)
+        read = read_vw if form == "vw" else read_libsvm
+        return self._parsers(read, chunker.chunks(), with_groups=needs.groups, with_origins=needs.origins)
 
     def _parsers(self, read: Callable[..., Rows | Table], chunks: Iterable[Chunk], **details: Any) -> Parsers:
         return (functools.partial(read, chunk, skip_bad_rows=self.reading.skip_bad_rows, **details) for chunk in chunks)

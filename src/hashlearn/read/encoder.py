@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,6 +58,15 @@ class Request:
     optional: tuple[str | None, ...] = ()  # of those four, the ones that the data need not have
     groups: bool = False
     strict: bool = False  # a column that the encoder does not know would be lost, so refuse it
+    origins: bool = False  # the features are to be named
+
+
+class Origins(NamedTuple):
+    """What a table's features were made from."""
+
+    table: Table
+    positions: list[int]  # of each field
+    atoms: Atoms  # of the single values
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,7 @@ class Encoder:
 
     def needs(self, request: Request) -> Needs:
         extras = (name for name in (request.label, request.weight, request.offset, request.id) if name is not None)
-        return Needs((*self.names, *extras), True, self.numbered, self.label, request.groups)
+        return Needs((*self.names, *extras), True, self.numbered, self.label, request.groups, request.origins)
 
     def rows(self, parsed: Rows | Table, request: Request) -> Rows:
         return parsed if isinstance(parsed, Rows) else self._encode(parsed, request)
@@ -135,6 +145,7 @@ class Encoder:
             group_names=self.names,
             ids=None if ids == ABSENT else locate(table, ids),
             size=table.size,
+            origins=Origins(table, positions, atoms) if request.origins else None,
         )
         skip = request.reading.skip_bad_rows
         if table.broken is not None:

@@ -22,6 +22,7 @@ from hashlearn.read.sparse_text import (
     finish_rows,
     is_blank,
     next_line,
+    note_span,
     separators_and_room,
 )
 from hashlearn.read.vw import UNNAMED_NAMESPACE
@@ -39,8 +40,8 @@ _CAUSES = (
 _CONTROL, _LABEL, _INDEX, _VALUE = range(1, len(_CAUSES))
 
 
-def read_libsvm(chunk: Chunk, *, with_groups: bool, skip_bad_rows: bool) -> Rows:
-    separators, parsed = separators_and_room(chunk, _COMMENT)
+def read_libsvm(chunk: Chunk, *, with_groups: bool, skip_bad_rows: bool, with_origins: bool = False) -> Rows:
+    separators, parsed = separators_and_room(chunk, _COMMENT, with_origins)
     rows = finish_rows(chunk, parsed, _parse(chunk.text, separators, parsed), _CAUSES, skip_bad_rows)
     if with_groups:
         rows.groups, rows.group_names = np.zeros(len(rows.hashes), np.int32), (UNNAMED_NAMESPACE,)
@@ -80,6 +81,7 @@ def _line(text: U8, separators: U32, line: int, index: int, out: Parsed, row: in
                     return _INDEX, start, index, count, tokens
             elif abs(value) <= LARGEST_FLOAT32:
                 out.hashes[u64(count)], out.values[u64(count)] = hash_index(column), f32(value)
+                note_span(out.spans, count, start, colon)
                 count += f32(value) != 0
             else:
                 return _VALUE, start, index, count, tokens

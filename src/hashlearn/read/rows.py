@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Rows:
     group_names: tuple[str, ...] = ()
     ids: Strings | None = None
     size: int = 0  # how much of the input this is, in the units of the progress bar
+    origins: Any = None  # on request, what to name the features from: the Spans of text, or the Origins of a table
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -79,6 +80,7 @@ class Rows:
             groups=None if self.groups is None else self.groups[low:high],
             ids=self.ids and self.ids.cut(first, last),
             size=self.size * last // len(self) - self.size * first // len(self),
+            origins=None,
         )
 
     def emptied(self) -> "Rows":

@@ -42,6 +42,17 @@ def bin_of(distance: float, mantissa_bits: int) -> int:
     return choose(distance >= 0, size, ~size)
 
 
+def bin_start(size: int, mantissa_bits: int) -> float:
+    """The least distance that falls into a bin of this size."""
+    doublings, steps = divmod(size, 1 << mantissa_bits)
+    return math.ldexp(1 + steps / (1 << mantissa_bits), doublings) - 1
+
+
+def bin_in(code: int) -> tuple[int, int]:
+    """The bin and its mantissa bits, from one of the BIN_CODES."""
+    return (code - _COARSE, COARSE_BITS) if code < 2 * _COARSE else (code - _FINE, FINE_BITS)
+
+
 @inline
 def _put(out: Features, at: int, code: int, value: float, group: int) -> int:
     """Append a feature, unless its value is 0."""
@@ -75,14 +86,19 @@ def _put_number(out: Features, at: int, shape: Any, number: float, code: int) ->
     return choose(present, end, at + 1)
 
 
+@inline
+def date_parts(seconds: float) -> tuple[int, int, int, int, int, int, int, int]:
+    days = i64(math.floor(seconds / DAY))
+    hour, weekday = i64(seconds - days * DAY) // 3600, (days + 3) % 7
+    year, month, day = calendar_date(days)
+    return year, month, day, 12 * year + month, days, weekday, hour, 24 * weekday + hour
+
+
 @outline
 def _put_date(out: Features, at: int, shape: Any, seconds: float) -> int:
     if math.isnan(seconds):
         return _put(out, at, shape.seed + _MISSING, f32(1), shape.group)
-    days = i64(math.floor(seconds / DAY))
-    hour, weekday = i64(seconds - days * DAY) // 3600, (days + 3) % 7
-    year, month, day = calendar_date(days)
-    parts = (year, month, day, 12 * year + month, days, weekday, hour, 24 * weekday + hour)
+    parts = date_parts(seconds)
     crossed = 6 if shape.timed else 5
     for part in range(8 if shape.timed else 6):
         code = hash_integer(8 * parts[part] + part, shape.seed)

@@ -9,12 +9,13 @@ import numpy as np
 from hashlearn.arrays import F32, F64, I64, U8, U32, recycled
 from hashlearn.errors import quoted
 from hashlearn.native.intrinsics import bytes_equal, bytes_up_to
-from hashlearn.native.jit import inline, kernel
+from hashlearn.native.jit import inline, kernel, u64
 from hashlearn.read.chunks import NEWLINE, RETURN, SPACE, TAB, Chunk, append_positions, first_bits
 from hashlearn.read.rows import Rows
 
 COLON = ord(":")
 FINE = 0
+NAMELESS = 0
 CONTROL_CAUSE = (
     "a control character stands in {}; save the file as UTF-8 text, with lines that end in LF or CRLF, not CR alone"
 )
@@ -31,6 +32,20 @@ class Parsed(NamedTuple):
     offsets: F64
     faults: U8  # FINE, or an index into the reader's list of causes
     positions: I64  # where each row begins in the text, or where its fault is
+    spans: U32 | None  # None compiles the noting of them away
+
+
+class Spans(NamedTuple):
+    """Feature i is named `text[bounds[i, 0]:bounds[i, 1]]`. A nameless one has its number, and then NAMELESS."""
+
+    text: U8
+    bounds: U32
+
+
+@inline
+def note_span(spans: U32 | None, feature: int, start: int, end: int) -> None:
+    if spans is not None:
+        spans[u64(feature), 0], spans[u64(feature), 1] = start, end
 
 
 @kernel
@@ -42,7 +57,7 @@ def _find_separators(text: U8, length: int, third: int, positions: U32) -> int:
     return count
 
 
-def separators_and_room(chunk: Chunk, third: int) -> tuple[U32, Parsed]:
+def separators_and_room(chunk: Chunk, third: int, with_origins: bool) -> tuple[U32, Parsed]:
     """The position of each space, control byte, colon and `third` byte; each ends one feature at most."""
     separators = recycled(chunk.length + 12, np.uint32)
     count = _find_separators(chunk.text, chunk.length, third, separators)
@@ -56,6 +71,7 @@ def separators_and_room(chunk: Chunk, third: int) -> tuple[U32, Parsed]:
         np.zeros(lines),
         np.zeros(lines, np.uint8),
         np.empty(lines, np.int64),
+        recycled(2 * count, np.uint32).reshape(-1, 2) if with_origins else None,
     )
     return separators[:count], room
 
@@ -98,6 +114,7 @@ def finish_rows(chunk: Chunk, parsed: Parsed, count: int, causes: Sequence[str],
         label_text=lambda row: re.split("[|#]", token(row))[0],
         skipped=np.zeros(count, np.bool_),
         size=chunk.size,
+        origins=None if parsed.spans is None else Spans(chunk.text, parsed.spans[:features]),
     )
     faults = parsed.faults[:count]
     rows.reject(faults != FINE, lambda row: causes[faults[row]].format(quoted(token(row))), skip=skip_bad_rows)

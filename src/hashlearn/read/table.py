@@ -57,6 +57,7 @@ class Needs:
     numbered: int = 0  # the model learned from this many columns without a header
     label: str | None = None
     groups: bool = False
+    origins: bool = False
 
     @property
     def keys(self) -> set[str]:

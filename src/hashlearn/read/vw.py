@@ -29,11 +29,13 @@ from hashlearn.read.sparse_text import (
     COLON,
     CONTROL_CAUSE,
     FINE,
+    NAMELESS,
     Parsed,
     ends_line,
     finish_rows,
     is_blank,
     next_line,
+    note_span,
     separators_and_room,
 )
 
@@ -61,8 +63,8 @@ _BLANK_LINE = -1
 _SEED, _NAME_START, _NAME_END, _FIRST_FEATURE = range(4)  # what is noted about each namespace section
 
 
-def read_vw(chunk: Chunk, *, with_groups: bool, skip_bad_rows: bool) -> Rows:
-    separators, parsed = separators_and_room(chunk, _BAR)
+def read_vw(chunk: Chunk, *, with_groups: bool, skip_bad_rows: bool, with_origins: bool = False) -> Rows:
+    separators, parsed = separators_and_room(chunk, _BAR, with_origins)
     tags = np.zeros((2, chunk.lines), np.int64)
     sections = recycled(4 * len(separators), np.int64).reshape(-1, 4)
     count, section_count = _parse(chunk.text, separators, parsed, tags, sections)
@@ -178,6 +180,7 @@ def _section(text: U8, separators: U32, index: int, out: Parsed, count: int, not
         byte = text[u64(end)]
         feature = hash_bytes(text, start, end, seed)
         value = f32(scale)
+        note_span(out.spans, count, start, end)
         if byte == COLON:
             colon = end
             while byte == COLON:  # only a string, such as a URL, may hold further colons
@@ -189,12 +192,14 @@ def _section(text: U8, separators: U32, index: int, out: Parsed, count: int, not
                 value = f32(number * scale)
                 if start == colon:
                     feature = hash_integer(nameless, seed)
+                    note_span(out.spans, count, nameless, NAMELESS)
                     nameless += 1
             else:
                 fault = _fault_unless_string(text, colon + 1, end, number)
                 if fault != FINE:
                     return fault, start, index, count
                 feature, value = hash_bytes(text, colon + 1, end, feature), f32(1)
+                note_span(out.spans, count, start, end)
         elif start == end:
             continue
         out.hashes[u64(count)], out.values[u64(count)] = u32(feature), value

@@ -3,6 +3,7 @@
 import functools
 import math
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _ALONE = 1 << 24  # marks a character that is a word by itself
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and ideographs.
 _UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xA000), (0xF900, 0xFB00), (0xFF66, 0xFFA0))
 _SHORTEST_CHARACTER_GRAM = 3
+WHOLE_WORDS = 0xFFFFFFFF
 _LOG_COUNTS = (1 + np.log(np.arange(1, 257))).astype(np.float32)
 _NO_TABLE = np.zeros(0, np.uint32)
 _NO_GROUPS = np.zeros(0, np.int32)
@@ -32,13 +34,19 @@ class Grams(NamedTuple):
     words: int  # the longest word n-gram
     characters: int  # the longest character n-gram, or 0
 
+    @property
+    def per_byte(self) -> int:
+        """The most tokens that a byte of text can give."""
+        return self.words + 3 * self.characters
 
-class _Work(NamedTuple):
+
+class Work(NamedTuple):
     folded: U8
     starts: U32
     ends: U32
     tokens: U32
     seen: I32  # open addressing: where in the output each hash stands
+    spans: U32 | None  # if wanted, each token's start and end in `folded`; and its word, or WHOLE_WORDS
 
 
 @functools.cache
@@ -57,40 +65,62 @@ def _character_table() -> U32:
     return table
 
 
-def bag_of_words(strings: Strings, grams: Grams) -> Features:
-    lengths = strings.ends - strings.starts
-    longest, per_byte = int(lengths.max(initial=0)) + 2, grams.words + 3 * grams.characters
-    work = _Work(
+def room_for(strings: Strings, grams: Grams, with_spans: bool = False) -> Work:
+    longest = int((strings.ends - strings.starts).max(initial=0)) + 2
+    tokens = longest * grams.per_byte
+    return Work(
         recycled(2 * longest + 2 * PADDING, np.uint8),
         recycled(longest + PADDING, np.uint32),
         recycled(longest + PADDING, np.uint32),
-        recycled(longest * per_byte, np.uint32),
-        recycled(4 * longest * per_byte, np.int32),
+        recycled(tokens, np.uint32),
+        recycled(4 * tokens, np.int32),
+        recycled(3 * tokens, np.uint32).reshape(-1, 3) if with_spans else None,
     )
-    room = (int(lengths.sum()) + len(lengths)) * per_byte
+
+
+def with_characters(tokenise: Callable[[U32], bool]) -> None:
+    """The table of characters takes a while to make, so try without it first."""
+    if not tokenise(_NO_TABLE):
+        tokenise(_character_table())
+
+
+def bag_of_words(strings: Strings, grams: Grams) -> Features:
+    lengths, work = strings.ends - strings.starts, room_for(strings, grams)
+    room = (int(lengths.sum()) + len(lengths)) * grams.per_byte
     bag = Features(
         np.zeros(len(lengths) + 1, np.int64), recycled(room, np.uint32), recycled(room, np.float32), _NO_GROUPS
     )
-    if not _tokenise(strings, grams, _NO_TABLE, work, bag):
-        _tokenise(strings, grams, _character_table(), work, bag)
+    with_characters(lambda characters: _tokenise(strings, grams, characters, work, bag))
     return bag
 
 
 @kernel
-def _tokenise(strings: Strings, grams: Grams, characters: U32, work: _Work, out: Features) -> bool:
-    """Returns False on meeting text outside ASCII without the table of `characters`, which takes a while to make."""
+def _tokenise(strings: Strings, grams: Grams, characters: U32, work: Work, out: Features) -> bool:
     for row in range(len(strings.starts)):
-        start, end = strings.starts[row], strings.ends[row]
-        length = 0 if is_missing(strings.text, start, end) else end - start
-        if not _fold_ascii(strings.text[start : start + length], work.folded[1:]):
-            if len(characters) == 0:
-                return False
-            length = _fold_unicode(strings.text, start, end, characters, work.folded[1:])
-        work.folded[0] = work.folded[length + 1] = SPACE
-        words = _find_words(work.folded, length + 2, work.starts, work.ends)
-        tokens = _hash_tokens(words, grams, work)
+        tokens = find_tokens(strings, row, grams, characters, work)
+        if tokens == 0:
+            return False
         out.starts[row + 1] = _count_tokens(work.tokens[:tokens], work.seen, out, out.starts[row])
     return True
+
+
+@inline
+def find_tokens(strings: Strings, row: int, grams: Grams, characters: U32, work: Work) -> int:
+    """How many it left in `work.tokens`: none on meeting text outside ASCII without the table of `characters`."""
+    start, end = strings.starts[row], strings.ends[row]
+    length = 0 if is_missing(strings.text, start, end) else end - start
+    if not _fold_ascii(strings.text[start : start + length], work.folded[1:]):
+        if len(characters) == 0:
+            return 0
+        length = _fold_unicode(strings.text, start, end, characters, work.folded[1:])
+    work.folded[0] = work.folded[length + 1] = SPACE
+    return _hash_tokens(_find_words(work.folded, length + 2, work.starts, work.ends), grams, work)
+
+
+@inline
+def _note(spans: U32 | None, token: int, start: int, end: int, word: int) -> None:
+    if spans is not None:
+        spans[token, 0], spans[token, 1], spans[token, 2] = start, end, word
 
 
 @inline
@@ -150,26 +180,30 @@ def _find_words(text: U8, length: int, starts: U32, ends: U32) -> int:
 
 
 @inline
-def _hash_tokens(words: int, grams: Grams, work: _Work) -> int:
+def _hash_tokens(words: int, grams: Grams, work: Work) -> int:
     tokens = work.tokens
     for word in range(words):
         tokens[word] = hash_bytes(work.folded, i64(work.starts[word]), i64(work.ends[word]), grams.seed)
+        _note(work.spans, word, work.starts[word], work.ends[word], WHOLE_WORDS)
     count, shorter = words, 0
     for size in range(2, grams.words + 1):  # an n-gram is its last word, seeded by the n-gram before it
         for word in range(words - size + 1):
             tokens[count + word] = hash_integer(tokens[word + size - 1], tokens[shorter + word])
+            _note(work.spans, count + word, work.starts[word], work.ends[word + size - 1], WHOLE_WORDS)
         count, shorter = count + max(words - size + 1, 0), count
     if grams.characters:
         for word in range(words):
-            count = _character_grams(work.folded, i64(work.starts[word]), i64(work.ends[word]), grams, tokens, count)
+            count = _character_grams(work, word, grams, count)
     if count == 0:
         tokens[0], count = grams.seed, 1  # no text is a value of its own
+        _note(work.spans, 0, 0, 0, WHOLE_WORDS)
     return count
 
 
 @outline
-def _character_grams(text: U8, start: int, end: int, grams: Grams, tokens: U32, count: int) -> int:
+def _character_grams(work: Work, word: int, grams: Grams, count: int) -> int:
     """The runs of characters in a word with a space on each side."""
+    text, start, end = work.folded, i64(work.starts[word]), i64(work.ends[word])
     before, after = text[start - 1], text[end]
     text[start - 1] = text[end] = SPACE
     for first in range(start - 1, end):
@@ -180,7 +214,8 @@ def _character_grams(text: U8, start: int, end: int, grams: Grams, tokens: U32, 
                 at += 1
             size += 1
             if size >= min(_SHORTEST_CHARACTER_GRAM, grams.characters):
-                tokens[count] = hash_bytes(text, first, at, u32(grams.seed + 1))
+                work.tokens[count] = hash_bytes(text, first, at, u32(grams.seed + 1))
+                _note(work.spans, count, first, at, word)
                 count += 1
     text[start - 1], text[end] = before, after
     return count
