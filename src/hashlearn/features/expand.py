@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Workspace(NamedTuple):
     cursor: I64  # which feature of each member of a term is being crossed
     crossed_keys: U64
     crossed_values: F32
+    places: I32 | None  # only for naming: where in the row each of `keys` stood
+    members: I32 | None  # and for each cross, the places of its members
 
 
 class Part(NamedTuple):
@@ -105,7 +107,7 @@ class Expander:
         return np.concatenate(([0], sizes.cumsum())).astype(np.int64)
 
 
-def workspace(terms: Terms, longest_row: int) -> Workspace:
+def workspace(terms: Terms, longest_row: int, with_members: bool = False) -> Workspace:
     room = longest_row + WIDTH
     return Workspace(
         np.zeros(terms.ranks.max() + 3, np.int64),
@@ -114,6 +116,8 @@ def workspace(terms: Terms, longest_row: int) -> Workspace:
         np.zeros(terms.members.shape[1], np.int64),
         recycled(room, np.uint64),
         recycled(room, np.float32),
+        np.zeros(room, np.int32) if with_members else None,
+        np.zeros((room, terms.members.shape[1]), np.int32) if with_members else None,
     )
 
 
@@ -182,7 +186,25 @@ def _sort_by_group(hashes: U32, values: F32, groups: I32, terms: Terms, space: W
         if rank != UNCROSSED:
             to = u64(bounds[u64(rank + 1)])
             space.keys[to], space.values[to] = mix(hashes[at]), values[at]
+            _note_place(space.places, to, at)
             bounds[u64(rank + 1)] += 1
+
+
+@inline
+def _note_place(places: I32 | None, to: int, at: int) -> None:
+    if places is not None:
+        places[to] = at
+
+
+@inline
+def _note_members(members: I32 | None, places: Any, cursor: I64, start: int, end: int, count: int) -> None:
+    """The crosses from `count` on have the members at the `cursor`, and one from `start` to `end`; -1 fills up."""
+    if members is not None:
+        for at in range(start, end):
+            noted = members[u64(count + at - start)]
+            for position in range(len(noted)):
+                noted[position] = places[u64(cursor[position])] if position < len(cursor) else -1
+            noted[len(cursor)] = places[u64(at)]
 
 
 @inline
@@ -210,6 +232,7 @@ def _cross_term(members: I32, range_end: int, space: Workspace, count: int) -> i
             for at in range(start, end, WIDTH):  # whole lanes; what spills over is overwritten next
                 copy_adding(space.crossed_keys, count + at - start, space.keys, at, key)
                 store(space.crossed_values, count + at - start, spread(value) * load(space.values, at))
+            _note_members(space.members, space.places, cursor[:last], start, end, count)
             count += end - start
             cursor[level] += 1
     return count
