@@ -1,4 +1,4 @@
-"""The errors that a user can cause, and so can mend."""
+"""The errors that a user is told of in one line, and help with wording them."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterable
 
 class InputError(ValueError):
     """Something is wrong with the data, a model file or an option. The message says where and why."""
+
+
+class ClusterError(RuntimeError):
+    """A worker or the coordinator was lost. The message names it, and the first cause."""
 
 
 def quoted(text: str, limit: int = 60) -> str:
