@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from hashlearn.errors import InputError
     from hashlearn.estimators.hasher import Hasher
     from hashlearn.estimators.linear import Classifier, Regressor
+    from hashlearn.estimators.perceptron import Perceptron
     from hashlearn.model.model import Model, load
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "Hasher", "InputError", "Model", "Regressor", "load"]
+__all__ = ["Classifier", "Hasher", "InputError", "Model", "Perceptron", "Regressor", "load"]
 
 # Imported on first use: serving a model needs no scikit-learn, and `--help` needs nothing at all.
 _HOMES = {
     "Classifier": "estimators.linear",
     "Regressor": "estimators.linear",
+    "Perceptron": "estimators.perceptron",
     "Hasher": "estimators.hasher",
     "InputError": "errors",
     "Model": "model.model",

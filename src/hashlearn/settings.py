@@ -12,7 +12,8 @@ MAX_BITS = 30
 MAX_THREADS = 1024
 TASKS = ("binary", "multiclass", "regression")
 SOLVERS = ("hybrid", "online", "lbfgs")
-UPDATES = ("adagrad", "normalized", "sgd", "ftrl")
+PERCEPTRONS = ("perceptron", "plain-perceptron")  # the first is averaged
+UPDATES = ("adagrad", "normalized", "sgd", "ftrl", *PERCEPTRONS)
 FORMATS = ("vw", "libsvm", "csv", "tsv", "parquet", "jsonl")
 LOSSES_BY_TASK = {
     "binary": ("logistic", "hinge"),
@@ -147,6 +148,15 @@ class Settings:
             raise InputError("--quantile needs --loss quantile")
         if self.class_weight and (self.downsample or self.downsampled):
             raise InputError("--class-weight would undo the correction for --downsample or --downsampled; give one")
+        if self.update in PERCEPTRONS:
+            self._refuse_for_perceptron()
+
+    def _refuse_for_perceptron(self) -> None:
+        for name in "task", "solver", "loss", "l1", "l2", "hogwild", "downsample", "downsampled":
+            value = getattr(self, name)
+            if value and value not in ("binary", "multiclass", "online"):
+                given = option(name) + ("" if value is True else f" {value}")
+                raise InputError(f"{given} does not work with --update {self.update}")
 
     @property
     def chooses_l2(self) -> bool:

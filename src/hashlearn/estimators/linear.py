@@ -26,7 +26,7 @@ from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
 from hashlearn.read.memory import InMemory, is_texts
 from hashlearn.read.table import Needs
-from hashlearn.settings import Reading, Settings
+from hashlearn.settings import PERCEPTRONS, Reading, Settings
 
 
 class _Linear(Learning):
@@ -67,6 +67,9 @@ class _Linear(Learning):
     def _task(self, settings: Settings, known: list[Any]) -> Settings:
         raise NotImplementedError
 
+    def _suited(self, settings: Settings, data: Data) -> Settings:
+        return settings
+
     def _for_users(self, by_output: F64) -> F64:
         raise NotImplementedError
 
@@ -92,7 +95,7 @@ class _Linear(Learning):
             cache, checkpoint = (None if each is None else Path(each) for each in (self.cache, self.checkpoint))
             job = Job(
                 data,
-                settings,
+                self._suited(settings, data),
                 validation=self._validation(label, data, offset is not None),
                 cache_folder=cache,
                 checkpoint=checkpoint,
@@ -189,7 +192,7 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         scores = self._for_users(self._margins(X, offset))
         return scores if scores.shape[1] > 1 else scores[:, 0]
 
-    @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self._gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, offset: Any = None) -> F64:
         scores = self._for_users(self._margins(X, offset))
         return self.model_.link(scores if self.model_.plan.task == "multiclass" else np.hstack([-scores, scores]))
@@ -201,6 +204,10 @@ class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
                 f"row {np.isnan(scores[:, 0]).argmax() + 1} was skipped, so it has no class; use predict_proba"
             )
         return self.classes_[scores.argmax(axis=1) if self.model_.plan.task == "multiclass" else (scores[:, 0] > 0) * 1]
+
+    @property
+    def _gives_probabilities(self) -> bool:
+        return self.loss != "hinge" and self.update not in PERCEPTRONS
 
     def _labels(self, y: Any) -> inputs.Labels:
         return inputs.classes(y)

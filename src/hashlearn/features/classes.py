@@ -9,7 +9,7 @@ import numpy as np
 from hashlearn.errors import InputError, listed, quoted
 from hashlearn.learn.state import MAX_CLASSES
 from hashlearn.read.rows import WORD_CODES, Rows
-from hashlearn.settings import LOSSES_BY_TASK, Settings
+from hashlearn.settings import LOSSES_BY_TASK, PERCEPTRONS, Settings
 
 FEW_INTEGERS = 30
 _TRUE_LIKE = ("1", "true", "t", "yes", "y", "positive", "pos")
@@ -96,7 +96,7 @@ class Census:
 
 def asks_for_classes(settings: Settings) -> bool:
     implied = settings.positive or settings.class_weight or settings.downsample or settings.downsampled
-    implied = implied or settings.classes is not None
+    implied = implied or settings.classes is not None or settings.update in PERCEPTRONS
     return settings.task in ("binary", "multiclass") or settings.loss in LOSSES_BY_TASK["binary"] or bool(implied)
 
 

@@ -10,7 +10,7 @@ from hashlearn.jobs.progress import Progress
 from hashlearn.model.model import Model
 from hashlearn.parallel import available_threads
 from hashlearn.read.data import Data
-from hashlearn.settings import Settings
+from hashlearn.settings import PERCEPTRONS, Settings
 
 
 class Saving(NamedTuple):
@@ -32,7 +32,14 @@ class Job:
 
     @property
     def solver(self) -> str:
-        return self.settings.solver or ("online" if self.resume or self.saving else "hybrid")
+        return self.settings.solver or ("online" if self.implies_online else "hybrid")
+
+    @property
+    def implies_online(self) -> str | None:
+        """The option that only the online solver can serve, if one was given."""
+        update = self.settings.update
+        reasons = {"--resume": self.resume, "--save-every": self.saving, f"--update {update}": update in PERCEPTRONS}
+        return next((name for name, given in reasons.items() if given), None)
 
     @property
     def threads(self) -> int:

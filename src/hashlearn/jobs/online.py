@@ -13,11 +13,13 @@ from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.progress import Tally
 from hashlearn.learn.online import OnlineLearner
+from hashlearn.learn.perceptron import MISTAKES, Perceptron, findings
 from hashlearn.learn.state import IMPORTANCE, LOSS, OFFERED
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 from hashlearn.parallel import ordered_map
 from hashlearn.read.rows import Rows
+from hashlearn.settings import PERCEPTRONS
 
 
 class OnlinePass:
@@ -27,7 +29,8 @@ class OnlinePass:
         self.targets = Targets(plan.labelling, model.names, learning=True, skip_bad_rows=job.skip_bad_rows)
         self._learner = OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, model.state())
         self._before = self._learner.state.sums.copy()
-        self._first_row = model.rows
+        self._first_row, self._mistakes = model.rows, self._learner.state.counts[MISTAKES]
+        self._has_offsets = False
 
     @property
     def progressive_loss(self) -> tuple[str, float]:
@@ -41,8 +44,26 @@ class OnlinePass:
             "rows": self.model.rows - self._first_row,
             "measured_on": "progressive",
             name: loss,
+            **self.findings(),
             **self.tally.report(),
         }
+
+    def findings(self, *, has_separated: bool = False) -> dict[str, float]:
+        rule, state = self._learner.rule, self._learner.state
+        return findings(rule, state, has_separated=has_separated) if isinstance(rule, Perceptron) else {}
+
+    @property
+    def has_separated(self) -> bool:
+        """This was a perceptron's pass without a mistake, so further ones would change nothing."""
+        return isinstance(self._learner.rule, Perceptron) and self._learner.state.counts[MISTAKES] == self._mistakes
+
+    def finish_early(self, passes: int) -> dict[str, Any]:
+        """Let the separator count in the average for the passes that are left. Returns what to report."""
+        sums, job = self._learner.state.sums, self._job
+        sums[IMPORTANCE] += (sums[IMPORTANCE] - self._before[IMPORTANCE]) * ((job.settings.passes or 1) - passes)
+        # The bound knows nothing of offsets, nor of rows that a resumed model saw before.
+        is_bounded = job.resume is None and not self._has_offsets
+        return self.findings(has_separated=is_bounded) | {"stopped": "a pass made no mistake"}
 
     def run(self, stream: Iterable[Rows]) -> None:
         self._learn(self._parts(stream))
@@ -50,12 +71,12 @@ class OnlinePass:
     def run_or_undo(self, stream: Iterable[Rows]) -> None:
         """An error leaves the model as it was. Holds all the rows in memory, to check them before learning any."""
         names, state = list(self.model.names), self._learner.state
-        totals = [part.copy() for part in state[1:]] if self.model.plan.update == "sgd" else []
+        totals = [part.copy() for part in state[1:]] if self.model.plan.update in ("sgd", *PERCEPTRONS) else []
         offered, touched = state.counts[OFFERED], np.zeros(0, np.intp)
         cells = state.table[touched]
         try:
             parts = list(self._parts(stream))
-            if totals:  # the one rule that can diverge
+            if totals:  # the rules that can diverge
                 slots = np.unique(np.concatenate([self.model.plan.expander.expand(part).slots for part in parts]))
                 touched = slots[:, None] + np.arange(len(self.model.names) if len(state.intercepts) > 1 else 1)
                 cells = state.table[touched]
@@ -93,6 +114,7 @@ class OnlinePass:
         plan, saving, counts = self.model.plan, self._job.saving, self._learner.state.counts
         for rows in map(self.targets.apply, stream):
             self.tally.add(rows)
+            self._has_offsets |= plan.gives_scores and bool(rows.offsets.any())
             if plan.labelling.downsample < 1:
                 before = int(counts[OFFERED])
                 counts[OFFERED] += np.count_nonzero(rows.usable)

@@ -24,10 +24,10 @@ from hashlearn.read.roles import ENOUGH_ROWS, Sample, make_encoder
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS, Stream, counted
 from hashlearn.read.table import Needs, Table
-from hashlearn.settings import LOSSES_BY_TASK, Columns, Reading, Settings, option
+from hashlearn.settings import LOSSES_BY_TASK, PERCEPTRONS, Columns, Reading, Settings, option
 
 DEFAULT_BITS = 24
-FALLBACK_RATES = {"normalized": 0.5, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.01}
+FALLBACK_RATES = {"normalized": 0.5, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.01} | dict.fromkeys(PERCEPTRONS, 1.0)
 
 _TRIAL_ROWS = 10_000  # fewer mislead
 _TRIAL_FEATURES = 1_000_000
@@ -95,6 +95,8 @@ def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]
     loss = settings.loss or LOSSES_BY_TASK[task][0]
     if loss not in LOSSES_BY_TASK[task]:
         raise InputError(f"--loss {loss} does not fit a {task} task, which takes {' or '.join(LOSSES_BY_TASK[task])}")
+    if settings.update in PERCEPTRONS:
+        loss = "perceptron"
     if loss != "logistic" and (settings.downsample or settings.downsampled):
         raise InputError("--downsample and --downsampled correct probabilities, so they need --loss logistic")
     if task == "multiclass" and encoder.offset is not None:
@@ -158,7 +160,7 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
         np.concatenate([getattr(rows, part)[rows.usable] for rows in sample])
         for part in ("labels", "weights", "offsets")
     )
-    if job.settings.rate is not None or len(y) < ENOUGH_ROWS or y.min() == y.max():
+    if job.settings.rate is not None or plan.loss == "perceptron" or len(y) < ENOUGH_ROWS or y.min() == y.max():
         return plan
     loss, outputs = plan.make_loss(), plan.outputs(classes)
     start, _, squared_slope, units = tuning.baseline(loss, outputs, y, weights, offsets)

@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     def names(self) -> list[str]:
         plan = self.model.plan
         if plan.task == "multiclass":
-            prefixes = ["p_", "margin_"][: 1 + self.with_margin]
+            prefixes = ["score_" if plan.gives_scores else "p_", "margin_"][: 1 + self.with_margin]
             scores = [prefix + name for prefix in prefixes for name in self.model.classes]
         else:
             scores = [] if plan.task == "regression" else ["probability" if plan.loss == "logistic" else "score"]

@@ -7,10 +7,12 @@ from hashlearn.errors import InputError
 from hashlearn.features.classes import canonical
 from hashlearn.model.model import Model
 from hashlearn.read.table import column_key, matches
-from hashlearn.settings import Settings, option
+from hashlearn.settings import PERCEPTRONS, Settings, option
 
 
 def refuse_conflicts(model: Model, settings: Settings) -> None:
+    if settings.hogwild and model.plan.update in PERCEPTRONS:
+        raise InputError("--hogwild does not work with the model that is resumed, which is a perceptron")
     for name, asked, kept in _comparisons(model, settings):
         if asked is not None and asked != kept:
             raise InputError(

@@ -44,7 +44,7 @@ def _refuse_misfits(job: Job) -> None:
     }
     for name, value in unfit[job.solver].items():
         if value is not None:
-            reason = "" if settings.solver else f", which {'--resume' if job.resume else '--save-every'} implies"
+            reason = "" if settings.solver else f", which {job.implies_online} implies"
             raise InputError(f"{name} does not work with --solver {job.solver}{reason}")
     if job.saving and ((settings.passes or 1) > 1 or job.cache_folder or job.validation):
         raise InputError(
@@ -151,10 +151,12 @@ def _several_passes(model: Model, stream: Stream, request: Request, job: Job) ->
                     online.targets.check_class_weights()
                 watch = job.validation and Validation(job, model.plan, model.names, patience=2)
             report["passes"] = number
+            report |= online.finish_early(number) if online.has_separated else online.findings()
             if watch and watch.improved(number, watch.summed_loss(model)):
                 best = copy.deepcopy(model)
             elif watch and watch.is_exhausted:
                 report["stopped"] = STOPPED
+            if "stopped" in report:
                 break
     if watch:
         watch.close()

@@ -8,6 +8,7 @@ dp/dt = −slope(p) for the given time. However long that is, it never overshoot
 import math
 from typing import NamedTuple, Protocol
 
+from hashlearn.arrays import F64
 from hashlearn.native.intrinsics import exp
 from hashlearn.native.jit import method
 
@@ -39,6 +40,20 @@ def glide(loss: Loss, p: float, y: float, time: float) -> float:
 def label_units(loss: Loss, y: float, start: float) -> float:
     """How far y lies from the starting margin, if margins are in the label's units. Otherwise 1."""
     return 1.0
+
+
+@method
+def one_against_rest(loss: Loss, margins: F64, right: int, against_rest: F64) -> None:
+    """Among many classes, each one's margin against all the others: under softmax, z_k − ln Σ_{j≠k} exp(z_j)."""
+    best = 0
+    for k in range(len(margins)):
+        best = k if margins[k] > margins[best] else best
+    others = 1e-300
+    for k in range(len(margins)):
+        against_rest[k] = exp(margins[k] - margins[best])
+        others += against_rest[k] if k != best else 0.0
+    for k in range(len(margins)):
+        against_rest[k] = margins[k] - margins[best] - math.log(others if k == best else 1 + others - against_rest[k])
 
 
 class Logistic(NamedTuple):
@@ -102,6 +117,25 @@ class Hinge(NamedTuple):
         return y * min(time, max(1 - y * p, 0.0))
 
 
+class Mistake(NamedTuple):
+    """1 if y·p ≤ 0, else 0; with the slope of max(0, −y·p), which is the one that the perceptron follows."""
+
+    def value(self, p: float, y: float) -> float:
+        return (y * p <= 0) + 0 * p  # NaN once the weights have overflowed
+
+    def slope(self, p: float, y: float) -> float:
+        return -y if y * p <= 0 else 0.0
+
+    def one_against_rest(self, margins: F64, right: int, against_rest: F64) -> None:
+        """Only the right class and the first of its best rivals have a contest."""
+        rival = right
+        for k in range(len(margins)):
+            against_rest[k] = -1
+            rival = k if k != right and (rival == right or margins[k] > margins[rival]) else rival
+        against_rest[rival] = margins[rival] - margins[right]
+        against_rest[right] = 1 if rival == right else -against_rest[rival]
+
+
 class Quantile(NamedTuple):
     """τ·(y − p) where the label is above the margin, else (1 − τ)·(p − y)."""
 
@@ -139,6 +173,7 @@ def make_loss(name: str, quantile: float) -> Loss:
         "logistic": Logistic(),
         "squared": Squared(),
         "hinge": Hinge(),
+        "perceptron": Mistake(),
         "quantile": Quantile(quantile),
         "poisson": Poisson(),
     }

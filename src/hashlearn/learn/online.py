@@ -9,8 +9,8 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, U32
 from hashlearn.features.block import Block, row_of
-from hashlearn.learn.losses import Loss, label_units, slope, value
-from hashlearn.learn.margins import compute_margins, log_odds
+from hashlearn.learn.losses import Loss, label_units, one_against_rest, slope, value
+from hashlearn.learn.margins import compute_margins
 from hashlearn.learn.rules import (
     CELL,
     EXTRA,
@@ -24,10 +24,11 @@ from hashlearn.learn.rules import (
     outgrown,
     scales,
     stride,
+    weight_column,
 )
 from hashlearn.learn.state import FEATURES, IMPORTANCE, LABEL_UNITS, LOSS, OUTPUTS, ROWS, SQUARED_LENGTH, State
 from hashlearn.native.intrinsics import prefetch
-from hashlearn.native.jit import f32, f64, i64, inline, kernel, outline, u64
+from hashlearn.native.jit import f32, f64, i64, inline, kernel, method, outline, u64
 from hashlearn.native.lanes import (
     WIDTH,
     Lanes,
@@ -107,8 +108,8 @@ def _fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
         prefetch(table, cell + 3)  # it can straddle two cache lines
 
 
-@inline
-def _predict(rule: Rule, table: F32, slots: U32, values: F32, ahead: U32, scratch: Scratch) -> float:
+@method
+def predict(rule: Rule, table: F32, slots: U32, values: F32, ahead: U32, scratch: Scratch) -> float:
     """w·x. Leaves the row's cells and scales in `scratch`."""
     quads = scratch.quads
     for at in range(len(slots)):
@@ -146,8 +147,8 @@ def _heading(rule: Rule, x: Lanes, squares: Lanes, surprise: Lanes) -> tuple[Lan
     return direction(rule, x, squares + gain), gain
 
 
-@inline
-def _update(
+@method
+def update(
     rule: Rule, loss: Loss, state: State, output: int, row: tuple[U32, F32, U32], scratch: Scratch, step: Step
 ) -> float:
     """Learn from the row just predicted, which the state's sums do not count yet. Returns its squared length."""
@@ -180,14 +181,20 @@ def _update(
     return squared_length
 
 
+@method
+def remember(rule: Rule, state: State, step: Step, squared_length: float) -> None:
+    """Add the row to the sums that only the rule reads."""
+    state.sums[SQUARED_LENGTH] += step.importance * squared_length
+    state.sums[LABEL_UNITS] = step.pace
+
+
 @inline
-def _count(state: State, importance: float, loss: float, squared_length: float, units: float, features: int) -> None:
+def _count(rule: Rule, loss: Loss, state: State, step: Step, squared_length: float, features: int) -> None:
     state.counts[ROWS] += 1
     state.counts[FEATURES] += features
-    state.sums[IMPORTANCE] += importance
-    state.sums[LOSS] += importance * loss
-    state.sums[SQUARED_LENGTH] += importance * squared_length
-    state.sums[LABEL_UNITS] = units
+    state.sums[IMPORTANCE] += step.importance
+    state.sums[LOSS] += step.importance * value(loss, step.margin, step.target)
+    remember(rule, state, step, squared_length)
 
 
 @kernel
@@ -197,17 +204,17 @@ def _learn(rule: Rule, loss: Loss, start: float, state: State, block: Block, scr
         if math.isnan(y) or importance == 0:
             continue
         features = slots, values, ahead = row_of(block, row)
-        margin = block.offsets[row] + state.intercepts[0, WEIGHT]
-        margin += _predict(rule, state.table, slots, values, ahead, scratch)
+        margin = block.offsets[row] + state.intercepts[0, weight_column(rule)]
+        margin += predict(rule, state.table, slots, values, ahead, scratch)
         units = state.sums[LABEL_UNITS] + importance * label_units(loss, y, start + block.offsets[row])
         step = Step(margin, y, importance, slope(loss, margin, y), 0.0, units)
-        length = _update(rule, loss, state, 0, features, scratch, step)
-        _count(state, importance, value(loss, margin, y), length, units, len(slots))
+        length = update(rule, loss, state, 0, features, scratch, step)
+        _count(rule, loss, state, step, length, len(slots))
 
 
 @kernel
 def _learn_classes(rule: Rule, loss: Loss, state: State, block: Block, scratch: Scratch, work: F64) -> None:
-    """Softmax. Class k against the rest is a logistic problem on the margin z_k − ln Σ_{j≠k} exp(z_j)."""
+    """Each class against the rest is a problem of two classes, on a margin that the loss works out."""
     for row in range(len(block.targets)):
         importance = block.weights[row]
         if math.isnan(block.targets[row]) or importance == 0:
@@ -216,13 +223,13 @@ def _learn_classes(rule: Rule, loss: Loss, state: State, block: Block, scratch: 
         classes = state.counts[OUTPUTS] = max(state.counts[OUTPUTS], right + 1)
         slots, values, ahead = row_of(block, row)
         margins, against_rest = work[0, :classes], work[1, :classes]
-        compute_margins(state.table, state.intercepts, slots, values, ahead, margins)
-        log_odds(margins, against_rest)
+        compute_margins(state.table, state.intercepts, slots, values, ahead, margins, weight_column(rule))
+        one_against_rest(loss, margins, right, against_rest)
         units, length = state.sums[LABEL_UNITS] + importance, 0.0
         for k in range(classes):
             y = 1.0 if k == right else -1.0
             step = Step(against_rest[k], y, importance, slope(loss, against_rest[k], y), 0.0, units)
             if k == right or abs(step.slope) > _NEGLIGIBLE:
-                _predict(rule, state.table[k:], slots, values, slots, scratch)
-                length = _update(rule, loss, state, k, (slots, values, slots), scratch, step)
-        _count(state, importance, value(loss, against_rest[right], 1.0), length, units, len(slots))
+                predict(rule, state.table[k:], slots, values, slots, scratch)
+                length = update(rule, loss, state, k, (slots, values, slots), scratch, step)
+        _count(rule, loss, state, Step(against_rest[right], 1.0, importance, 0.0, 0.0, units), length, len(slots))

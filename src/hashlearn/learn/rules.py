@@ -3,6 +3,8 @@
 For a row with importance h, where the loss has the slope g, feature i has the value x_i and the scale s_i:
 
     G_i += h·(g·x_i/s_i)²        w_i += stride · direction_i / s_i
+
+A rule of another form, like the perceptron, overrides whole steps of the loop: `predict`, `update` and `remember`.
 """
 
 import math
@@ -29,6 +31,12 @@ class Step(NamedTuple):
     slope: float
     reach: float  # Σ direction_i·x_i/s_i: how far the margin moves for a stride of 1
     pace: float  # the label's usual size over the rows' usual length, so far
+
+
+@method
+def weight_column(rule: Rule) -> int:
+    """Where the weights are that the rule itself predicts with."""
+    return WEIGHT
 
 
 @method

@@ -48,7 +48,7 @@ class Metrics:
 
 
 def loss_name(loss: str) -> str:
-    return "log_loss" if loss == "logistic" else f"{loss}_loss"
+    return {"logistic": "log_loss", "perceptron": "mistake_rate"}.get(loss, f"{loss}_loss")
 
 
 def mean_loss(loss: str, total: float, weight: float) -> tuple[str, float]:
@@ -59,7 +59,9 @@ def mean_loss(loss: str, total: float, weight: float) -> tuple[str, float]:
 
 def row_losses(model: Model, margins: F64, targets: F64) -> F64:
     losses = np.empty(len(targets))
-    if model.plan.task == "multiclass":
+    if model.plan.task == "multiclass" and model.plan.gives_scores:
+        losses[:] = (margins >= margins[np.arange(len(targets)), targets.astype(np.intp), None]).sum(axis=1) > 1
+    elif model.plan.task == "multiclass":
         shifted = margins - margins.max(axis=1, keepdims=True)
         losses[:] = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(targets)), targets.astype(np.intp)]
     else:
@@ -76,7 +78,7 @@ def _by_row(model: Model, margins: F64, targets: F64) -> dict[str, Any]:
         return by_row | {"accuracy": margins.argmax(axis=1) == targets}
     if plan.task == "binary":
         by_row["accuracy"] = (margins[:, 0] > 0) == (targets > 0)
-    if plan.loss != "hinge":
+    if not plan.gives_scores:
         predicted, observed = model.link(margins)[:, 0], (targets > 0) * 1.0 if plan.task == "binary" else targets
         mean = "rate" if plan.task == "binary" else "mean"
         by_row |= {"rmse": (predicted - observed) ** 2, f"predicted_{mean}": predicted, f"observed_{mean}": observed}

@@ -16,8 +16,9 @@ from hashlearn.features.classes import canonical, sort_key
 from hashlearn.features.targets import Names
 from hashlearn.learn.losses import MAX_LOG_RATE
 from hashlearn.learn.margins import compute_margins
+from hashlearn.learn.perceptron import average
 from hashlearn.learn.rules import CELL, WEIGHT
-from hashlearn.learn.state import MAX_CLASSES, OUTPUTS, ROWS, State
+from hashlearn.learn.state import IMPORTANCE, MAX_CLASSES, OUTPUTS, ROWS, State
 from hashlearn.model.file import read_model, write_model
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot, snapshot_of
@@ -34,7 +35,8 @@ class Model:
     ) -> None:
         self.plan = plan
         self.names = names  # by class number
-        self.learned = learned
+        self._learned = learned
+        self._averaged_at = -1.0
         self.notes = dict(notes or {})  # saved with it, and ignored by scoring
 
     def __repr__(self) -> str:
@@ -45,13 +47,21 @@ class Model:
         return Model, (self.plan, self.names, learned)
 
     @property
+    def learned(self) -> State | Snapshot:
+        learned = self._learned
+        if self.plan.is_averaged and isinstance(learned, State) and self._averaged_at != learned.sums[IMPORTANCE]:
+            average(learned)
+            self._averaged_at = learned.sums[IMPORTANCE]
+        return learned
+
+    @property
     def rows(self) -> int:
         """How many rows it has learned from."""
-        return int(self.learned.counts[ROWS])
+        return int(self._learned.counts[ROWS])
 
     @property
     def outputs(self) -> int:
-        return int(self.learned.counts[OUTPUTS])
+        return int(self._learned.counts[OUTPUTS])
 
     @property
     def learned_names(self) -> Names:
@@ -106,9 +116,9 @@ class Model:
         for stale in "table", "_one_row":
             self.__dict__.pop(stale, None)
         self.notes = {}
-        if isinstance(self.learned, Snapshot):
-            self.learned = self.learned.restore(self.plan.fresh_state(self.outputs))
-        return self.learned
+        if isinstance(self._learned, Snapshot):
+            self._learned = self._learned.restore(self.plan.fresh_state(self.outputs))
+        return self._learned
 
     def margins(self, rows: Rows) -> F64:
         """A row of raw scores for each row, by class number."""
@@ -119,7 +129,9 @@ class Model:
         return margins
 
     def link(self, margins: F64) -> F64:
-        """From raw scores to probabilities or values. Hinge scores stay as they are."""
+        """From raw scores to probabilities or values. Hinge and perceptron scores stay as they are."""
+        if self.plan.gives_scores:
+            return margins
         if self.plan.task == "multiclass":
             odds = np.exp(margins - margins.max(axis=1, keepdims=True))
             return np.asarray(odds / odds.sum(axis=1, keepdims=True))

@@ -14,6 +14,7 @@ from hashlearn.features.expand import Expander
 from hashlearn.features.idf import Idf
 from hashlearn.features.targets import Labelling
 from hashlearn.learn.losses import Loss, make_loss
+from hashlearn.learn.perceptron import Perceptron
 from hashlearn.learn.rules import Rule, make_rule
 from hashlearn.learn.state import State, fresh_state
 from hashlearn.read.encoder import Encoder, Field
@@ -43,6 +44,15 @@ class Plan:
     def task(self) -> str:
         return self.labelling.task
 
+    @property
+    def is_averaged(self) -> bool:
+        return self.update == "perceptron"
+
+    @property
+    def gives_scores(self) -> bool:
+        """Rather than probabilities or amounts."""
+        return self.loss in ("hinge", "perceptron")
+
     @functools.cached_property
     def expander(self) -> Expander:
         keep_indices = self.encoder.kind == "indexed" and self.task != "multiclass"
@@ -61,6 +71,8 @@ class Plan:
         return make_loss(self.loss, self.quantile)
 
     def make_rule(self) -> Rule:
+        if self.loss == "perceptron":
+            return Perceptron.of(self.rate, averaged=self.is_averaged)
         return make_rule(self.update, self.rate, self.damping, self.l1, self.l2)
 
     def fresh_state(self, classes: int, slots: int | None = None) -> State:
