@@ -12,7 +12,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.crosses import UNCROSSED, Cross, Terms, resolve
 from hashlearn.hashing import mix
-from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
+from hashlearn.native.jit import f32, i64, inline, kernel, method, u32, u64
 from hashlearn.native.lanes import WIDTH, copy_adding, load, spread, store
 from hashlearn.read.numbers import LARGEST_FLOAT32
 from hashlearn.read.rows import MAX_FEATURES_PER_ROW, Rows
@@ -21,6 +21,8 @@ BLOCK_FEATURES = 1 << 19
 
 
 class Scheme(NamedTuple):
+    """Our own. Another overrides `key_of`, `fold`, `fold_lanes`, `place_base` and `place_cross`."""
+
     mask: int  # 2^bits − 1
     kept_below: int  # hashes below this are column numbers, which keep their place and the sign +1
     sign_bit: int
@@ -62,15 +64,14 @@ class Expander:
     def needs_groups(self) -> bool:
         return bool(self.crosses or self.weigh)
 
+    def terms(self, names: tuple[str, ...]) -> Terms:
+        return resolve(self.crosses, names)
+
     def blocks(self, rows: Rows) -> Iterator[Block]:
         return map(self.expand, self.split(rows))
 
     def split(self, rows: Rows) -> Iterator[Part]:
-        starts = self._expanded_starts(rows)
-        count = -(-starts[-1] // BLOCK_FEATURES)
-        cuts = sorted({0, len(rows), *np.searchsorted(starts, np.arange(1, count) * starts[-1] // count).tolist()})
-        for first, last in itertools.pairwise(cuts):
-            yield Part(rows.cut(first, last), starts[first : last + 1] - starts[first])
+        return cut_into_parts(rows, self._expanded_starts(rows))
 
     def place(self, hashes: U32, values: F32) -> tuple[U32, F32]:
         """The slots and signed values of base features."""
@@ -86,7 +87,7 @@ class Expander:
             return Block(starts, *self.place(rows.hashes, rows.values), rows.labels, rows.weights, rows.offsets)
         slots, values = recycled(starts[-1], np.uint32), recycled(starts[-1], np.float32)
         block = Block(starts, slots, values, rows.labels, rows.weights, rows.offsets)
-        terms = resolve(self.crosses, rows.group_names)
+        terms = self.terms(rows.group_names)
         space = workspace(terms, int(np.diff(starts).max()))
         _expand(self.scheme, rows.starts, rows.hashes, rows.values, rows.feature_groups, terms, space, block)
         return block
@@ -96,15 +97,27 @@ class Expander:
             return rows.starts
         sizes: F64 = np.diff(rows.starts).astype(np.float64)  # floats, because a wild cross overflows any integer
         if self.crosses:
-            terms = resolve(self.crosses, rows.group_names)
+            terms = self.terms(rows.group_names)
             _add_cross_sizes(rows.starts, rows.feature_groups, terms, workspace(terms, 0).bounds, sizes)
-        if sizes.max(initial=0) > MAX_FEATURES_PER_ROW:
-            row = int(sizes.argmax())
-            raise InputError(
-                f"{rows.place(row)}: the row has {sizes[row]:,.0f} features, crosses included; "
-                f"the limit is {MAX_FEATURES_PER_ROW:,}"
-            )
+        check_sizes(rows, sizes)
         return np.concatenate(([0], sizes.cumsum())).astype(np.int64)
+
+
+def check_sizes(rows: Rows, sizes: F64 | I64) -> None:
+    if sizes.max(initial=0) > MAX_FEATURES_PER_ROW:
+        row = int(sizes.argmax())
+        raise InputError(
+            f"{rows.place(row)}: the row has {sizes[row]:,.0f} features, crosses included; "
+            f"the limit is {MAX_FEATURES_PER_ROW:,}"
+        )
+
+
+def cut_into_parts(rows: Rows, starts: I64) -> Iterator[Part]:
+    """`starts` says where each row will start once it is expanded."""
+    count = -(-starts[-1] // BLOCK_FEATURES)
+    cuts = sorted({0, len(rows), *np.searchsorted(starts, np.arange(1, count) * starts[-1] // count).tolist()})
+    for first, last in itertools.pairwise(cuts):
+        yield Part(rows.cut(first, last), starts[first : last + 1] - starts[first])
 
 
 def workspace(terms: Terms, longest_row: int, with_members: bool = False) -> Workspace:
@@ -122,15 +135,41 @@ def workspace(terms: Terms, longest_row: int, with_members: bool = False) -> Wor
 
 
 @inline
-def _signed(scheme: Scheme, mixed: int, value: float) -> float:
-    return -value if i64(mixed) & scheme.sign_bit else value
+def _slot_and_sign(scheme: Scheme, mixed: int, value: float) -> tuple[int, float]:
+    return u32(mixed) & u32(scheme.mask), -value if i64(mixed) & scheme.sign_bit else value
+
+
+@method
+def key_of(scheme: Scheme, hashed: int) -> int:
+    """What a base feature brings to a cross."""
+    return mix(hashed)
+
+
+@method
+def fold(scheme: Scheme, key: int, member: int) -> int:
+    """A cross's key with one more member. A sum makes a×b the same feature as b×a."""
+    return key + member
+
+
+@method
+def fold_lanes(scheme: Scheme, target: U64, to: int, members: U64, at: int, key: int) -> None:
+    copy_adding(target, to, members, at, key)
+
+
+@method
+def place_base(scheme: Scheme, hashed: int, value: float) -> tuple[int, float]:
+    return _slot_and_sign(scheme, u64(hashed) if hashed < scheme.kept_below else mix(hashed), value)
+
+
+@method
+def place_cross(scheme: Scheme, key: int, value: float) -> tuple[int, float]:
+    return _slot_and_sign(scheme, mix(key), value)
 
 
 @inline
 def place(scheme: Scheme, hashes: U32, values: F32, slots: U32, signed: F32) -> None:
     for at in range(len(hashes)):
-        mixed = u64(hashes[at]) if hashes[at] < scheme.kept_below else mix(hashes[at])
-        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, values[at])
+        slots[at], signed[at] = place_base(scheme, hashes[at], values[at])
 
 
 @kernel
@@ -177,7 +216,7 @@ def _add_cross_sizes(starts: I64, groups: I32, terms: Terms, bounds: I64, sizes:
 
 
 @inline
-def _sort_by_group(hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace) -> None:
+def _sort_by_group(scheme: Scheme, hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace) -> None:
     bounds = space.bounds
     _count_groups(groups, terms, bounds[1:])
     bounds[0] = 0
@@ -185,7 +224,7 @@ def _sort_by_group(hashes: U32, values: F32, groups: I32, terms: Terms, space: W
         rank = terms.ranks[groups[at]]
         if rank != UNCROSSED:
             to = u64(bounds[u64(rank + 1)])
-            space.keys[to], space.values[to] = mix(hashes[at]), values[at]
+            space.keys[to], space.values[to] = key_of(scheme, hashes[at]), values[at]
             _note_place(space.places, to, at)
             bounds[u64(rank + 1)] += 1
 
@@ -208,11 +247,14 @@ def _note_members(members: I32 | None, places: Any, cursor: I64, start: int, end
 
 
 @inline
-def _cross_term(members: I32, range_end: int, space: Workspace, count: int) -> int:
-    """Append each combination of one feature from each member. Positions never fall, so each comes once.
+def _first_position(members: I32, level: int, space: Workspace) -> int:
+    """Within one group, positions never fall, so that each combination comes once."""
+    return i64(space.cursor[level - 1] if members[level] == members[level - 1] else space.bounds[members[level]])
 
-    A cross's key is the sum of its features' keys, which makes a×b the same feature as b×a.
-    """
+
+@inline
+def _cross_term(scheme: Scheme, members: I32, range_end: int, space: Workspace, count: int) -> int:
+    """Append each combination of one feature from each member."""
     bounds, cursor, last = space.bounds, space.cursor, len(members) - 1
     level = 0
     cursor[0] = bounds[members[0]]
@@ -222,15 +264,15 @@ def _cross_term(members: I32, range_end: int, space: Workspace, count: int) -> i
             cursor[max(level, 0)] += 1
         elif level + 1 < last:
             level += 1
-            cursor[level] = max(cursor[level - 1], bounds[members[level]])
+            cursor[level] = _first_position(members, level, space)
         else:
             key, value = u64(0), f32(1)
             for position in range(last):
-                key += space.keys[u64(cursor[position])]
+                key = fold(scheme, key, space.keys[u64(cursor[position])])
                 value = _finite(value * space.values[u64(cursor[position])])
-            start, end = max(cursor[level], bounds[members[last]]), bounds[range_end]
+            start, end = _first_position(members, last, space), bounds[range_end]
             for at in range(start, end, WIDTH):  # whole lanes; what spills over is overwritten next
-                copy_adding(space.crossed_keys, count + at - start, space.keys, at, key)
+                fold_lanes(scheme, space.crossed_keys, count + at - start, space.keys, at, key)
                 store(space.crossed_values, count + at - start, spread(value) * load(space.values, at))
             _note_members(space.members, space.places, cursor[:last], start, end, count)
             count += end - start
@@ -248,13 +290,12 @@ def cross(
     scheme: Scheme, hashes: U32, values: F32, groups: I32, terms: Terms, space: Workspace, slots: U32, signed: F32
 ) -> None:
     """Fill `slots` and `signed` with one row's crosses."""
-    _sort_by_group(hashes, values, groups, terms, space)
+    _sort_by_group(scheme, hashes, values, groups, terms, space)
     count = 0
     for term in range(len(terms.orders)):
-        count = _cross_term(terms.members[term, : terms.orders[term]], terms.range_ends[term], space, count)
+        count = _cross_term(scheme, terms.members[term, : terms.orders[term]], terms.range_ends[term], space, count)
     for at in range(count):
-        mixed = mix(space.crossed_keys[at])
-        slots[at], signed[at] = u32(mixed) & u32(scheme.mask), _signed(scheme, mixed, _finite(space.crossed_values[at]))
+        slots[at], signed[at] = place_cross(scheme, space.crossed_keys[at], _finite(space.crossed_values[at]))
 
 
 @kernel

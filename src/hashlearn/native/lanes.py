@@ -12,7 +12,7 @@ from numba.core import types
 from numba.core.datamodel import models, register_default
 
 from hashlearn.native.intrinsics import ARRAY, INT32, INT64, Code, instruction, nothing
-from hashlearn.native.jit import f32, i64, u64
+from hashlearn.native.jit import f32, i64, inline, u64
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
@@ -119,13 +119,71 @@ def load_rest(code: Code, array: Any, at: Any) -> Any:
     return code.call(f"llvm.masked.load.v{WIDTH}f32.p0", _VECTOR, address, INT32(4), inside, _VECTOR(None))
 
 
-@instruction(nothing, ARRAY, i64, ARRAY, i64, u64)
-def copy_adding(code: Code, target: Any, to: Any, source: Any, at: Any, addend: Any) -> None:
-    """The same for sixteen uint64: `target[to:to + 16] = source[at:at + 16] + addend`."""
-    keys = ir.VectorType(INT64, WIDTH)
-    loaded = code.builder.load(code.pointer(source, at, keys, span=WIDTH), align=8)
-    total = code.builder.add(loaded, code.spread(addend, WIDTH))
-    code.builder.store(total, code.pointer(target, to, keys, span=WIDTH), align=8)
+def _define_copy(operation: str) -> Any:
+    @instruction(nothing, ARRAY, i64, ARRAY, i64, u64)
+    def copy_combining(code: Code, target: Any, to: Any, source: Any, at: Any, operand: Any) -> None:
+        keys = ir.VectorType(INT64, WIDTH)
+        loaded = code.builder.load(code.pointer(source, at, keys, span=WIDTH), align=8)
+        combined = getattr(code.builder, operation)(loaded, code.spread(operand, WIDTH))
+        code.builder.store(combined, code.pointer(target, to, keys, span=WIDTH), align=8)
+
+    return copy_combining
+
+
+# For sixteen uint64: `target[to:to + 16] = source[at:at + 16] + operand`, and the same with ^.
+copy_adding, copy_xoring = map(_define_copy, ("add", "xor"))
+
+
+@instruction(Lanes, Lanes, Lanes)
+def raised(code: Code, lanes: Any, powers: Any) -> Any:
+    return code.call(f"llvm.pow.v{WIDTH}f32", _VECTOR, lanes, powers)
+
+
+# Three Lanes in a row hold sixteen triples, such as the cells of a table.
+
+
+def _shuffled(code: Code, three: tuple[Any, ...], order: Iterable[int]) -> Any:
+    both = _indices(range(2 * WIDTH))
+    halves = code.builder.shuffle_vector(*three[:2], both), code.builder.shuffle_vector(three[2], three[2], both)
+    return code.builder.shuffle_vector(*halves, _indices(order))
+
+
+def _define_shuffle(order: Iterable[int]) -> Any:
+    indices = list(order)
+
+    @instruction(Lanes, Lanes, Lanes, Lanes)
+    def shuffle(code: Code, *three: Any) -> Any:
+        return _shuffled(code, three, indices)
+
+    return shuffle
+
+
+_firsts, _seconds, _thirds = (_define_shuffle(range(column, 3 * WIDTH, 3)) for column in range(3))
+_head, _middle, _tail = (
+    _define_shuffle(at % 3 * WIDTH + at // 3 for at in range(start, start + WIDTH))
+    for start in range(0, 3 * WIDTH, WIDTH)
+)
+
+
+@inline
+def load_triples(array: Any, at: int, count: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The firsts, seconds and thirds of `count` triples at the flat index `at`. The other lanes mean nothing."""
+    a = b = c = load(array, at)
+    if 3 * count > WIDTH:
+        b = load(array, at + WIDTH)
+    if 3 * count > 2 * WIDTH:
+        c = load(array, at + 2 * WIDTH)
+    return _firsts(a, b, c), _seconds(a, b, c), _thirds(a, b, c)
+
+
+@inline
+def store_triples(array: Any, at: int, count: int, firsts: Lanes, seconds: Lanes, thirds: Lanes) -> None:
+    """The lanes past `count` must be as they were loaded."""
+    store(array, at, _head(firsts, seconds, thirds))
+    if 3 * count > WIDTH:
+        store(array, at + WIDTH, _middle(firsts, seconds, thirds))
+    if 3 * count > 2 * WIDTH:
+        store(array, at + 2 * WIDTH, _tail(firsts, seconds, thirds))
 
 
 # A quad is four float32 values that lie side by side, such as a weight and its accumulators.

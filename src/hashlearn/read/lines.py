@@ -1,8 +1,9 @@
 """One row for a model that learned from VW text or indexed input, spelled as a line and read like any other."""
 
+import functools
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from hashlearn.errors import InputError, quoted
@@ -11,11 +12,12 @@ from hashlearn.read.libsvm import read_libsvm
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import padded
 from hashlearn.read.vw import UNNAMED_NAMESPACE, read_vw
+from hashlearn.read.vw_hashing import VwHashing
 
 _SEPARATOR = re.compile(r"[\x00- |:]")
 
 
-def rows_from_one(row: Any, kind: str, with_groups: bool) -> Rows:
+def rows_from_one(row: Any, kind: str, with_groups: bool, hashing: VwHashing | None = None) -> Rows:
     """`row` is a line of text; or a dict by namespace for VW, and a dict by index or a list for indexed input."""
     if not isinstance(row, str):
         try:
@@ -25,7 +27,7 @@ def rows_from_one(row: Any, kind: str, with_groups: bool) -> Rows:
         except (TypeError, ValueError) as error:
             raise InputError(f"the row: a value is not a number ({error})") from None
     line = row.rstrip("\r\n").encode(errors="replace") + b"\n"
-    read = read_vw if kind == "vw" else read_libsvm
+    read: Callable[..., Rows] = functools.partial(read_vw, hashing=hashing) if kind == "vw" else read_libsvm
     chunk = Chunk(padded(line), len(line), line.count(b"\n"), "the row", 1, 0)
     rows = read(chunk, with_groups=with_groups, skip_bad_rows=False)
     if len(rows) != 1:

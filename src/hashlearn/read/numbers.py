@@ -13,7 +13,7 @@ UNGROUPED = -1  # as the thousands separator
 LOWER_CASE = 0x20  # or-ed into an ASCII letter
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
-_WHOLE_TENS = np.array([10**power for power in range(9)], np.uint64)
+WHOLE_TENS = np.array([10**power for power in range(9)], np.uint64)
 _SPACE, _NO_BREAK, _NARROW_NO_BREAK = (int.from_bytes(each.encode(), "little") for each in " \u00a0\u202f")
 _REACH = 44
 # Each power of ten as the sum of two floats, so that seventeen digits come back as the float that printed them.
@@ -44,7 +44,7 @@ def append_digits(text: U8, at: int, digits: int) -> tuple[int, int, int]:
     """Append the digits at `at` to a whole number: it, how many were left out for want of room, and their end."""
     while digits < u64(10**10):
         more, count = leading_digits(text, at)
-        digits = digits * _WHOLE_TENS[u64(count)] + more
+        digits = digits * WHOLE_TENS[u64(count)] + more
         at += count
         if count < 8:
             return digits, 0, at

@@ -10,6 +10,7 @@ import numpy as np
 from hashlearn.arrays import F64, I64, U8, U32, Mask
 from hashlearn.errors import InputError, quoted
 from hashlearn.native.intrinsics import PADDING
+from hashlearn.read.vw_hashing import VwHashing
 
 NO_DECIMAL_MARK = 0
 
@@ -58,6 +59,7 @@ class Needs:
     label: str | None = None
     groups: bool = False
     origins: bool = False
+    hashing: VwHashing | None = None  # of VW text, if not our own
 
     @property
     def keys(self) -> set[str]:

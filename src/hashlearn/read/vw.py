@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from hashlearn.arrays import I64, U8, U32, recycled
-from hashlearn.hashing import hash_bytes, hash_integer
 from hashlearn.native.jit import f32, f64, i64, inline, kernel, outline, u32, u64
 from hashlearn.read.chunks import SPACE, TAB, Chunk
 from hashlearn.read.numbers import (
@@ -24,7 +23,7 @@ from hashlearn.read.numbers import (
     spells_infinity,
     whole_token_number,
 )
-from hashlearn.read.rows import Rows, Strings
+from hashlearn.read.rows import NO_GROUP, Rows, Strings
 from hashlearn.read.sparse_text import (
     COLON,
     CONTROL_CAUSE,
@@ -37,6 +36,15 @@ from hashlearn.read.sparse_text import (
     next_line,
     note_span,
     separators_and_room,
+)
+from hashlearn.read.vw_hashing import (
+    CONSTANT,
+    VwHashing,
+    has_constant,
+    has_numeric_tags,
+    hash_nameless,
+    hash_namespace,
+    hash_word,
 )
 
 UNNAMED_NAMESPACE = "default"
@@ -63,45 +71,67 @@ _BLANK_LINE = -1
 _SEED, _NAME_START, _NAME_END, _FIRST_FEATURE = range(4)  # what is noted about each namespace section
 
 
-def read_vw(chunk: Chunk, *, with_groups: bool, skip_bad_rows: bool, with_origins: bool = False) -> Rows:
+def read_vw(
+    chunk: Chunk,
+    *,
+    with_groups: bool,
+    skip_bad_rows: bool,
+    with_origins: bool = False,
+    hashing: VwHashing | None = None,
+) -> Rows:
     separators, parsed = separators_and_room(chunk, _BAR, with_origins)
     tags = np.zeros((2, chunk.lines), np.int64)
     sections = recycled(4 * len(separators), np.int64).reshape(-1, 4)
-    count, section_count = _parse(chunk.text, separators, parsed, tags, sections)
+    count, section_count = _parse(hashing, chunk.text, separators, parsed, tags, sections)
     rows = finish_rows(chunk, parsed, count, _CAUSES, skip_bad_rows)
     if tags[1].any():
         rows.ids = Strings(chunk.text, tags[0, :count], tags[1, :count])
     if with_groups:
-        _name_groups(rows, chunk, sections[:section_count])
+        _name_groups(rows, chunk, sections[:section_count], hashing)
     return rows
 
 
-def _name_groups(rows: Rows, chunk: Chunk, sections: I64) -> None:
-    _, examples, section_groups = np.unique(sections[:, _SEED], return_index=True, return_inverse=True)
+def _name_groups(rows: Rows, chunk: Chunk, sections: I64, hashing: VwHashing | None) -> None:
+    """Under VW's hashing a name's first byte matters, so it is kept as it is, and the unnamed namespace is a space."""
+    keys = sections[:, _SEED]
+    if hashing is not None:
+        is_named = sections[:, _NAME_END] > sections[:, _NAME_START]
+        keys = keys << 8 | chunk.text[sections[:, _NAME_START]] * is_named
+    _, examples, section_groups = np.unique(keys, return_index=True, return_inverse=True)
+    errors, unnamed = ("replace", UNNAMED_NAMESPACE) if hashing is None else ("surrogateescape", " ")
     names = sections[examples, _NAME_START : _NAME_END + 1].tolist()
-    rows.group_names = tuple(chunk.decoded(start, end) or UNNAMED_NAMESPACE for start, end in names)
+    rows.group_names = tuple(chunk.text[start:end].tobytes().decode(errors=errors) or unnamed for start, end in names)
     sizes = np.diff(sections[:, _FIRST_FEATURE], append=len(rows.hashes))
     rows.groups = np.repeat(section_groups.astype(np.int32), sizes)
+    if has_constant(hashing):
+        rows.groups[rows.starts[1:][~rows.skipped] - 1] = NO_GROUP
 
 
 @kernel
-def _parse(text: U8, separators: U32, out: Parsed, tags: I64, sections: I64) -> tuple[int, int]:
+def _parse(
+    hashing: VwHashing | None, text: U8, separators: U32, out: Parsed, tags: I64, sections: I64
+) -> tuple[int, int]:
     row = index = section_count = 0
     while index < len(separators):
         line = i64(separators[index - 1]) + 1 if index else 0
-        fault, at = _header(text, line, out, tags, row)
+        fault, at = _header(text, line, out, tags, row, has_numeric_tags(hashing))
         features, sections_after = out.starts[row], section_count
         if fault == FINE:
             while i64(separators[index]) < at:
                 index += 1
             while fault == FINE and text[separators[index]] == _BAR:
-                fault, at, index, features = _section(text, separators, index, out, features, sections[sections_after])
+                note = sections[sections_after]
+                fault, at, index, features = _section(hashing, text, separators, index, out, features, note)
                 sections_after += 1
         index = next_line(text, separators, index)
         if fault == _BLANK_LINE:
             continue
         if fault == FINE:
             section_count, at = sections_after, line
+            if has_constant(hashing):  # the bar ends no feature, so there is room
+                out.hashes[features], out.values[features] = CONSTANT, 1
+                note_span(out.spans, features, 0, NAMELESS)
+                features += 1
         else:
             features = out.starts[row]
         out.faults[row], out.positions[row] = fault, at
@@ -111,7 +141,7 @@ def _parse(text: U8, separators: U32, out: Parsed, tags: I64, sections: I64) -> 
 
 
 @inline
-def _header(text: U8, line: int, out: Parsed, tags: I64, row: int) -> tuple[int, int]:
+def _header(text: U8, line: int, out: Parsed, tags: I64, row: int, numeric_tags: bool) -> tuple[int, int]:
     """Read what stands before the first bar. Returns a fault and its position, or the position of the bar."""
     bar, blank = line, True
     while text[bar] != _BAR:
@@ -129,7 +159,7 @@ def _header(text: U8, line: int, out: Parsed, tags: I64, row: int) -> tuple[int,
     while last > line and not is_blank(text[last - 1]):
         last -= 1
     # `1|a x` is a label to anyone but VW; a number as the tag of an unlabelled row has a space or ' before it.
-    touches_bar = end == bar and (last > line or math.isnan(_number(text, last, end)))
+    touches_bar = end == bar and (last > line or numeric_tags or math.isnan(_number(text, last, end)))
     if last < end and (text[last] == _APOSTROPHE or touches_bar):
         tags[0, row], tags[1, row] = last + (text[last] == _APOSTROPHE), end
         end = last
@@ -157,14 +187,16 @@ def _header(text: U8, line: int, out: Parsed, tags: I64, row: int) -> tuple[int,
 
 
 @inline
-def _section(text: U8, separators: U32, index: int, out: Parsed, count: int, note: I64) -> tuple[int, int, int, int]:
+def _section(
+    hashing: VwHashing | None, text: U8, separators: U32, index: int, out: Parsed, count: int, note: I64
+) -> tuple[int, int, int, int]:
     """Read from the bar at `separators[index]` to the next bar or the end of the line.
 
     Returns a fault and its position, the index of the last separator read, and the new count of features.
     """
     start, end = i64(separators[index]) + 1, i64(separators[index + 1])
     index += 1
-    seed, scale, nameless = hash_bytes(text, start, end, 0), 1.0, 0
+    seed, scale, nameless = hash_namespace(hashing, text, start, end), 1.0, 0
     note[_SEED], note[_NAME_START], note[_NAME_END], note[_FIRST_FEATURE] = seed, start, end, count
     if text[end] == COLON:
         index += 1
@@ -178,7 +210,7 @@ def _section(text: U8, separators: U32, index: int, out: Parsed, count: int, not
         index += 1
         start, end = end + 1, i64(separators[u64(index)])
         byte = text[u64(end)]
-        feature = hash_bytes(text, start, end, seed)
+        feature = hash_word(hashing, text, start, end, seed)
         value = f32(scale)
         note_span(out.spans, count, start, end)
         if byte == COLON:
@@ -191,14 +223,14 @@ def _section(text: U8, separators: U32, index: int, out: Parsed, count: int, not
             if abs(number * scale) <= LARGEST_FLOAT32:
                 value = f32(number * scale)
                 if start == colon:
-                    feature = hash_integer(nameless, seed)
+                    feature = hash_nameless(hashing, nameless, seed)
                     note_span(out.spans, count, nameless, NAMELESS)
                     nameless += 1
             else:
                 fault = _fault_unless_string(text, colon + 1, end, number)
                 if fault != FINE:
                     return fault, start, index, count
-                feature, value = hash_bytes(text, colon + 1, end, feature), f32(1)
+                feature, value = hash_word(hashing, text, colon + 1, end, feature), f32(1)
                 note_span(out.spans, count, start, end)
         elif start == end:
             continue
