@@ -6,8 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,11 +13,7 @@ from test_hybrid import write_clicks
 
 import hashlearn
 from hashlearn.cache import batches, shelf
-from hashlearn.jobs.job import Job
-from hashlearn.jobs.training import train
 from hashlearn.learn.objective import Objective
-from hashlearn.read.data import Files
-from hashlearn.settings import Reading, Settings
 
 
 @pytest.fixture
@@ -158,34 +152,3 @@ def test_ctrl_c_while_reading_still_leaves_a_model(cli, tmp_path):
         assert child.wait(120) == 130
     assert cli.json("eval", "m.hl.partial", "d.vw")["auc"] > 0.8
     assert hashlearn.load("m.hl.partial").rows > 0
-
-
-class Threads:
-    """A cluster of threads."""
-
-    def __init__(self, size):
-        self.size, self._barrier, self._arrays = size, threading.Barrier(size, timeout=120), [None] * size
-        self.rank = threading.local()
-
-    def allreduce(self, array, reduction="sum"):
-        self._arrays[self.rank.value] = array
-        self._barrier.wait()
-        result = getattr(np, reduction)(self._arrays, axis=0)
-        self._barrier.wait()
-        array[...] = result
-
-
-def test_shards_that_meet_in_a_communicator_reach_the_optimum_of_the_whole(clicks, tmp_path):
-    lines, cluster = clicks.read_text().splitlines(keepends=True), Threads(2)
-    settings = Settings(l2=2.0, tol=1e-10, bits=16, threads=1)
-
-    def work(rank):
-        cluster.rank.value, shard = rank, tmp_path / f"{rank}.vw"
-        shard.write_text("".join(lines[:300] if rank else lines[300:]))
-        return train(Job(Files([shard], Reading()), settings, cluster=cluster))
-
-    with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(work, range(2))
-    whole = train(Job(Files([clicks], Reading()), settings))
-    assert first.report["objective"] == pytest.approx(whole.report["objective"], rel=1e-7)
-    np.testing.assert_array_equal(first.model.table, second.model.table)

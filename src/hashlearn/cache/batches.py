@@ -14,6 +14,11 @@ BATCH_WORK = 1 << 18  # features and rows together
 _BY_ROW = ("labels", "weights", "offsets", "skipped")
 
 
+def no_rows() -> Rows:
+    features, by_row = (np.zeros(0, np.uint32), np.zeros(0, np.float32)), np.zeros((3, 0))
+    return Rows(np.zeros(1, np.int64), *features, by_row[0], by_row[1], by_row[2], str, str, np.zeros(0, np.bool_))
+
+
 def joined(parts: Sequence[Rows]) -> Rows:
     """The parts must number their groups alike. The result no longer knows where its rows came from."""
     names = (*_BY_ROW, "hashes", "values")

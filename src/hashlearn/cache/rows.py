@@ -47,12 +47,6 @@ class RowCache:
             self._store(batch)
         self.group_names = self._batcher.group_names
 
-    def note_skipped(self, count: int, first: str) -> None:
-        if count:
-            self.notes = (
-                {"first_skipped": first} | self.notes | {"skipped_rows": self.notes.get("skipped_rows", 0) + count}
-            )
-
     def close(self) -> None:
         self.shelf.close()
 
@@ -101,12 +95,10 @@ class RowCache:
         with replacing(path) as file:
             self.shelf.file = Path(file.name).open("r+b")  # noqa: SIM115
             yield
-            census = self.census
             description = {
                 "key": key,
                 "entries": self.shelf.entries,
-                "sightings": [(code, *each, census.weights[code]) for code, each in census.sightings.items()],
-                "census": {"rows": census.rows, "overflowed": census.overflowed},
+                "census": self.census.to_json(),
                 "cache": {name: getattr(self, name) for name in ("rows", "features", "notes", "group_names")},
             }
             file.seek(self.shelf.stored)
@@ -130,8 +122,6 @@ class RowCache:
             file.seek(start)
             description = json.loads(file.read(size - start))
             self.shelf.file, self.shelf.entries = os.fdopen(os.dup(file.fileno()), "rb"), description["entries"]
-        for code, name, place, weight in description["sightings"]:
-            self.census.sightings[code], self.census.weights[code] = Sighting(name, place), weight
-        vars(self.census).update(description["census"])
+        self.census.merge(description["census"])
         vars(self).update(description["cache"], group_names=tuple(description["cache"]["group_names"]))
         return True

@@ -78,6 +78,8 @@ def agreed(cluster: Communicator, number: float) -> float:
 
 def gathered(cluster: Communicator, mine: NDArray[Any]) -> list[NDArray[Any]]:
     """Every worker's vector. They may differ in length."""
+    if cluster.size == 1:
+        return [mine]
     ends = np.zeros(cluster.size, np.int64)
     ends[cluster.rank :] = len(mine)
     cluster.allreduce(ends)
@@ -94,7 +96,9 @@ def gathered_json(cluster: Communicator, mine: Any) -> list[Any]:
 
 def united(cluster: Communicator, marks: NDArray[Any]) -> NDArray[np.intp]:
     """The places where any worker's `marks` are not 0. They travel as bits, and only the words that hold any."""
-    words = np.packbits(marks != 0, bitorder="little").view(np.uint64)
+    if cluster.size == 1:
+        return np.flatnonzero(marks != 0)
+    words = np.packbits(marks != 0, bitorder="little").view(np.uint64)  # so their number must be a multiple of 64
     is_used = np.packbits(words != 0)
     cluster.allreduce(is_used, "or")
     used = np.flatnonzero(np.unpackbits(is_used))

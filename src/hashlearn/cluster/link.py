@@ -189,8 +189,10 @@ class Link:
     def _leave_tree(self) -> None:
         with self._changed:
             tree, self._tree, stale, self._callers = self._tree, None, self._callers.values(), {}
-        for each in [*stale, tree] if tree else stale:
-            each.close()
+        for connection in stale:
+            connection.close()
+        if tree:
+            tree.close()
 
     def _send(self, kind: str, **details: Any) -> None:
         if self._channel:

@@ -69,7 +69,8 @@ class Tree:
         self.is_waiting = False
         self.chunks_done = 0
         self._edges = [_Edge(*each) for each in sorted(neighbours.items())]
-        self._parent, self._children = (self._edges[0], self._edges[1:]) if rank else (None, self._edges)
+        self._parent = self._edges[0] if rank else None
+        self._children = self._edges[1:] if rank else self._edges
         self._incoming = np.empty(_CHUNK_BYTES, np.uint8)
         self._helper = ThreadPoolExecutor(1)
 

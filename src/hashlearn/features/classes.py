@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,6 +80,19 @@ class Census:
             self.announced = number
         if self.announced > MAX_CLASSES:
             raise InputError(f"there are {self.announced:,} classes; the limit is {MAX_CLASSES:,}")
+
+    def to_json(self) -> dict[str, Any]:
+        sightings = [(code, *each, self.weights[code]) for code, each in self.sightings.items()]
+        return {"sightings": sightings, "rows": self.rows, "overflowed": self.overflowed}
+
+    def merge(self, other: dict[str, Any]) -> None:
+        """Add the census of further rows, from its JSON."""
+        self.rows, self.overflowed = self.rows + other["rows"], self.overflowed or other["overflowed"]
+        for code, name, place, weight in other["sightings"]:
+            self.sightings.setdefault(code, Sighting(name, place))
+            self.weights[code] = self.weights.get(code, 0.0) + weight
+        if not self.overflowed and len(self.sightings) > MAX_CLASSES + self.announced:
+            raise InputError(f"the labels pass the limit of {MAX_CLASSES:,} classes")
 
     @property
     def keep_case(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashlearn.arrays import U8, U32, Mask, mapped_zeros
+from hashlearn.cluster.communicator import Communicator
 from hashlearn.features.expand import Expander
 from hashlearn.read.cells import NUMBER
 from hashlearn.read.encoder import ID_WEIGHT, Encoder
@@ -42,11 +43,12 @@ class FamilyMarks:
             self._mark(hashes[codes == VALUE_CODE], np.array(VALUE, np.uint8))
             self._mark(hashes[(codes >= BIN_CODES.start) & (codes < BIN_CODES.stop)], np.array(BIN, np.uint8))
 
-    def of(self, slots: U32, outputs: int) -> U8:
+    def of(self, slots: U32, outputs: int, cluster: Communicator) -> U8:
         """For rising slots. Each output of a feature belongs to its family."""
         if not self._sees_all and not len(self._seeds):
             return np.full(len(slots), CATEGORY, np.uint8)
         families = self._marks.take(slots, mode="clip")
+        cluster.allreduce(families, "max")
         if outputs > 1:
             latest = np.maximum.accumulate(np.where(families > 0, np.arange(len(slots), dtype=np.uint32), 0))
             families = np.where(slots - slots[latest] < outputs, families[latest], 0).astype(np.uint8)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hashlearn.arrays import F32, I32, I64, U8, U32, Mask, mapped_zeros, recycled
+from hashlearn.cluster.communicator import Communicator, summed, united
 from hashlearn.native.jit import f32, kernel, u64
 from hashlearn.read.rows import Rows
 
@@ -25,9 +26,10 @@ class DocumentCounts:
         _count(rows.hashes, rows.feature_groups, self._is_text, self._counts)
         self._rows += len(rows)
 
-    def idf(self) -> "Idf":
-        keys = np.flatnonzero(self._counts != 0).astype(np.uint32)
-        idf = 1 + np.log((1 + self._rows) / (1.0 + np.minimum(self._counts[keys], self._rows)))
+    def idf(self, cluster: Communicator) -> "Idf":
+        keys, (rows,) = united(cluster, self._counts).astype(np.uint32), summed(cluster, self._rows)
+        cluster.allreduce(counts := self._counts[keys].astype(np.int64))
+        idf = 1 + np.log((1 + rows) / (1.0 + np.minimum(counts, rows)))
         return Idf(keys, np.round(_STEPS * idf).astype(np.uint8))
 
 

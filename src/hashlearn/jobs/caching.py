@@ -33,7 +33,7 @@ def new_cache(job: Job, data: Data, census: Census) -> RowCache:
 def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
     """Fill the cache with the training data."""
     counts_only = job.settings.loss == "poisson"
-    if job.cache_folder is None:
+    if job.cache_folder is None or job.data.size == 0:
         read_into(cache, stream, encoder, request, job.progress, counts_only)
         return
     data = job.data
@@ -41,7 +41,7 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
         raise InputError("--cache needs files: nothing could tell whether a pipe, or data in memory, had changed")
     job.cache_folder.mkdir(parents=True, exist_ok=True)
     paths = [Path(file.name).resolve() for file in data.files]
-    path = job.cache_folder / f"{digest(paths)}.rows"
+    path = job.cache_folder / f"{digest((paths, [file.span for file in data.files]))}.rows"
     how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, counts_only)
     # The time of the last change, unlike that of modification, cannot be set back.
     key = digest(

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from hashlearn.cache.rows import RowCache
 from hashlearn.errors import InputError
 from hashlearn.jobs.caching import digest
 from hashlearn.jobs.preparing import Survey
@@ -16,36 +15,40 @@ from hashlearn.learn.state import IMPORTANCE, LOSS
 from hashlearn.model.model import Model, load
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot
+from hashlearn.settings import Settings
 
 _WORK_PER_SAVE = 10  # times as long as saving takes
 
 
-class Checkpoint:
-    def __init__(self, path: Path, cache: RowCache, plan: Plan, given: object) -> None:
-        """`plan` is the untuned one, and `given` is whatever else changes the result."""
-        self._path = path
-        self._job = {
-            "data": digest((cache.checksum(), cache.rows, cache.features, cache.group_names)),
-            "settings": digest((replace(plan, idf=None), given)),
-        }
-        self._due = 0.0
-        self.model = load(path) if path.exists() else None
-        if self.model is not None:
-            if "checkpoint" not in self.model.notes:
-                raise InputError(f"{path}: this is a model, not a checkpoint; it would be overwritten")
-            for part, expected in self._job.items():
-                if self.model.notes["checkpoint"][part] != expected:
-                    raise InputError(
-                        f"{path}: the {part} changed since this checkpoint was written; delete it to start again"
-                    )
+def read_checkpoint(path: Path | None) -> Model | None:
+    model = load(path) if path and path.exists() else None
+    if model is not None and "checkpoint" not in model.notes:
+        raise InputError(f"{path}: this is a model, not a checkpoint; it would be overwritten")
+    return model
 
-    @property
-    def passes(self) -> int:
-        return 0 if self.model is None else int(self.model.notes["checkpoint"]["passes"])
+
+def passes_of(checkpoint: Model | None) -> int:
+    return 0 if checkpoint is None else int(checkpoint.notes["checkpoint"]["passes"])
+
+
+class Checkpoint:
+    def __init__(self, data: object, plan: Plan, settings: Settings, write: Callable[[Model], None] | None) -> None:
+        """`data` is anything that tells this data from other, and `plan` is the untuned one."""
+        self._job = {"data": digest(data), "settings": digest((replace(plan, idf=None), (settings.rate, settings.l2)))}
+        self._write, self._due = write, 0.0
+        self.model: Model | None = None  # the newest
+
+    def continue_from(self, model: Model | None, source: object) -> None:
+        for part, expected in self._job.items():
+            if model is not None and model.notes["checkpoint"].get(part) != expected:
+                raise InputError(
+                    f"{source}: the {part} changed since this checkpoint was written; delete it to start again"
+                )
+        self.model = model
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+        return self._write is not None and time.monotonic() >= self._due
 
     def start(self, survey: Survey) -> Start:
         learned = self.model and self.model.learned
@@ -56,6 +59,8 @@ class Checkpoint:
 
     def save(self, make_model: Callable[[], Model], passes: int) -> Model:
         began, model = time.monotonic(), make_model()
-        Model(model.plan, model.names, model.learned, {"checkpoint": self._job | {"passes": passes}}).save(self._path)
+        self.model = Model(model.plan, model.names, model.learned, {"checkpoint": self._job | {"passes": passes}})
+        if self._write is not None:
+            self._write(self.model)
         self._due = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - began)
         return model

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from hashlearn.errors import ClusterError
 from hashlearn.features.families import FAMILIES
 from hashlearn.features.targets import Names
 from hashlearn.jobs import validation
-from hashlearn.jobs.checkpoint import Checkpoint
+from hashlearn.jobs.checkpoint import Checkpoint, passes_of
 from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.passes import Expanded
 from hashlearn.jobs.preparing import Survey
@@ -19,6 +20,7 @@ from hashlearn.learn.objective import Objective, Penalty, Problem
 from hashlearn.learn.penalty import Start
 from hashlearn.learn.smoothing import QUANTILE_WIDTH, InCorner, SmoothQuantile
 from hashlearn.learn.state import IMPORTANCE, LABEL_UNITS, LOSS, SQUARED_LENGTH
+from hashlearn.learn.sweep import Sweeper
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 from hashlearn.model.plan import Plan
@@ -38,7 +40,10 @@ class Descent:
     problem: Problem
     watch: validation.Validation | None
     checkpoint: Checkpoint | None
-    passes: int = 0  # taken so far, by this run and those before its checkpoint
+    validation_sweeper: Sweeper | None = None  # if the problem's own does not take the survey's numbers
+
+    def __post_init__(self) -> None:
+        self.passes = passes_of(self.checkpoint.model if self.checkpoint else None)  # earlier runs' count too
 
     @property
     def most_passes(self) -> int:
@@ -100,11 +105,15 @@ class Descent:
                     self._saved(objective, kept)
         except KeyboardInterrupt:
             raise Interrupted(self._saved(objective, kept if watch else search.best)) from None
+        except ClusterError:
+            self._saved(objective, kept if watch else search.best)
+            raise
         self.passes = before + search.passes
         return kept
 
     def _validation_loss(self, watch: validation.Validation, objective: Objective, iterate: Iterate) -> float:
-        return objective.loss_on(iterate.point, Expanded(watch.examples, self.survey.numbering), self.survey.shape.loss)
+        blocks = Expanded(watch.examples, self.survey.numbering)
+        return objective.loss_on(iterate.point, blocks, self.survey.shape.loss, self.validation_sweeper)
 
     def _report(self, search: Minimiser, best: Iterate) -> dict[str, Any]:
         asked_for, loss = self.survey.shape.loss, best.summed_loss

@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hashlearn.cache.rows import RowCache
 from hashlearn.cache.shelf import Shelf
-from hashlearn.cluster.communicator import Communicator
 from hashlearn.features.block import Block
 from hashlearn.features.targets import Names
+from hashlearn.jobs import caching
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.passes import Examples, Expanded, Shelved
-from hashlearn.jobs.preparing import Survey
-from hashlearn.learn.moments import Moments, Sizes
+from hashlearn.jobs.preparing import Counted, Survey
+from hashlearn.learn.moments import Moments
+from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Weights
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.penalty import Start
-from hashlearn.learn.rules import SQUARES, TINY, WEIGHT
+from hashlearn.learn.pooling import Pool
+from hashlearn.learn.rules import SQUARES, WEIGHT
 from hashlearn.learn.state import IMPORTANCE, LOSS, State
 from hashlearn.learn.sweep import Batches
 from hashlearn.model.model import Model
@@ -26,16 +29,25 @@ from hashlearn.model.weights import Snapshot
 
 class FirstPass(NamedTuple):
     blocks: Batches
-    sizes: Sizes
-    start: Start | None  # what the online pass reached, if there was one
+    moments: Moments
+    learned: State | None  # by number; None if there was no online pass
+
+
+def shelf_for_blocks(counted: Counted, cache: RowCache, job: Job) -> Shelf | None:
+    """Finished Blocks make a pass twice as quick. They are kept unless crosses make them too many."""
+    if counted.block_bytes <= (memory := caching.memory_for(job.data)):
+        return Shelf(memory, folder=job.cache_folder)
+    if counted.features <= 2 * cache.features and cache.shelf.has_room(1.5 * counted.block_bytes):
+        return Shelf(0, folder=job.cache_folder)
+    return None
 
 
 def first_pass(
-    job: Job, examples: Examples, names: Names, survey: Survey, shelf: Shelf | None, online: bool
+    job: Job, examples: Examples, names: Names, numbering: Numbering, shelf: Shelf | None, online: bool
 ) -> FirstPass:
     """With a `shelf`, the finished Blocks are kept on it."""
-    plan, numbering, racing = examples.plan, survey.numbering, job.settings.hogwild
-    moments, places = Moments(numbering.size, survey.outputs), []
+    plan, racing = examples.plan, job.settings.hogwild
+    moments, places = Moments(numbering.size, plan.outputs(len(names))), []
     state = plan.fresh_state(len(names), numbering.size + 1) if online else None
     learner = None if state is None else OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, state)
 
@@ -46,7 +58,7 @@ def first_pass(
         return block, -1 if shelf is None else shelf.add(list(block))
 
     order = np.random.default_rng(plan.seed).permutation(len(examples)).tolist()
-    job.progress.stage("learning" if online else "measuring", survey.rows)
+    job.progress.stage("learning" if online else "measuring", examples.cache.rows)
     try:
         with closing(examples.map(prepare, map(examples.__getitem__, order), job.threads)) as prepared:
             for block, place in prepared:
@@ -58,27 +70,27 @@ def first_pass(
     except KeyboardInterrupt:
         if state is None or not places:
             raise
-        cells, intercepts = state.table[numbering.numbers], state.intercepts[: survey.outputs]
-        raise Interrupted(
-            Model(plan, names, Snapshot(numbering.slots, cells, intercepts, state.counts, state.sums))
-        ) from None
-    start = None if state is None else _averaged(state, survey, job.cluster)
-    blocks = Expanded(examples, numbering) if shelf is None else Shelved(shelf, places)
-    return FirstPass(blocks, moments.sizes(job.cluster, survey.shape.saturates), start)
+        raise Interrupted(Model(plan, names, by_slot(state, numbering))) from None
+    return FirstPass(Expanded(examples, numbering) if shelf is None else Shelved(shelf, places), moments, state)
 
 
-def _averaged(state: State, survey: Survey, cluster: Communicator) -> Start:
-    """The workers' weights, each trusted as far as its accumulator goes."""
+def by_slot(learned: State, numbering: Numbering) -> Snapshot:
+    cells, intercepts = learned.table[numbering.numbers], learned.intercepts[: learned.outputs]
+    return Snapshot(numbering.slots, cells, intercepts, learned.counts, learned.sums)
 
-    def averaged(cells: Any) -> Any:
-        if cluster.size == 1:
+
+def averaged(learned: State, size: int, pool: Pool, survey: Survey) -> Start:
+    """The workers' weights, each trusted as far as its accumulator goes. This one has `size` of them."""
+
+    def means(cells: Any, pool: Pool) -> Any:
+        if pool.cluster.size == 1:
             return cells[:, WEIGHT].copy()
-        sums = np.stack([cells[:, SQUARES], cells[:, SQUARES] * cells[:, WEIGHT]])
-        cluster.allreduce(sums)
-        return sums[1] / np.maximum(sums[0], TINY)
+        return pool.trusted_means(cells[:, SQUARES], cells[:, WEIGHT])[0].astype(cells.dtype)
 
-    weights = Weights(averaged(state.table[: survey.numbering.size]), averaged(state.intercepts[: survey.outputs]))
-    cluster.allreduce(state.sums)
+    weights = Weights(
+        means(learned.table[:size], pool), means(learned.intercepts[: survey.outputs], Pool(pool.cluster))
+    )
+    pool.cluster.allreduce(sums := learned.sums.copy())
     # Sorted labels make a progressive loss look far better than any model could be, and a wild rate makes it worse.
-    loss, constant = float(state.sums[LOSS] / state.sums[IMPORTANCE]), survey.baseline.mean_loss
+    loss, constant = float(sums[LOSS] / sums[IMPORTANCE]), survey.baseline.mean_loss
     return Start(weights, min(max(loss, constant / 10), constant) if math.isfinite(loss) else constant)

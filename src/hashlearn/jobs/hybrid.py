@@ -5,77 +5,83 @@ from dataclasses import replace
 
 from hashlearn.arrays import release_spare_memory
 from hashlearn.cache.rows import RowCache
-from hashlearn.cache.shelf import Shelf
 from hashlearn.features.targets import Names, Targets
-from hashlearn.jobs import caching, planning, preparing
-from hashlearn.jobs.checkpoint import Checkpoint
+from hashlearn.jobs import planning, preparing
+from hashlearn.jobs.checkpoint import Checkpoint, passes_of, read_checkpoint
 from hashlearn.jobs.descent import Descent
-from hashlearn.jobs.first_pass import first_pass
+from hashlearn.jobs.first_pass import averaged, first_pass, shelf_for_blocks
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.jobs.passes import Examples
-from hashlearn.jobs.preparing import Survey
+from hashlearn.jobs.preparing import Sample, Survey
 from hashlearn.jobs.validation import Validation
 from hashlearn.learn.objective import Problem
 from hashlearn.learn.penalty import Start
+from hashlearn.learn.pooling import Pool
 from hashlearn.learn.sweep import Sweeper
 from hashlearn.model.plan import Plan
-from hashlearn.read.rows import Rows
 from hashlearn.team import Team
 
 _PATIENCE = 5
 
 
 def solve(job: Job, cache: RowCache, plan: Plan, names: Names) -> Trained:
-    targets = Targets(plan.labelling, names, learning=True, skip_bad_rows=job.skip_bad_rows)
-    targets.check_class_weights()
-    checkpoint = (
-        Checkpoint(job.checkpoint, cache, plan, (job.settings.rate, job.settings.l2)) if job.checkpoint else None
-    )
-    examples = preparing.with_idf(Examples(cache, plan, targets, plan.labelling.downsample), job)
+    checkpoint = _checkpoint(job, cache, plan)
+    examples = preparing.with_idf(examples_of(cache, plan, names, job), job)
     with ExitStack() as stack:
-        team = stack.enter_context(closing(Team(job.threads)))
-        watch = (
-            stack.enter_context(closing(Validation(job, examples.plan, names, _PATIENCE))) if job.validation else None
-        )
-        survey, sample = preparing.survey(examples, plan.outputs(len(names)), job)
-        start: Start | None
-        if checkpoint and checkpoint.model:
-            job.progress.tell(f"Continuing from pass {checkpoint.passes} of the checkpoint.")
-            plan, start = checkpoint.model.plan, checkpoint.start(survey)
-        else:
-            plan, start = _tuned(examples.plan, names, survey, sample, team, job)
-        del sample
+        team, watch = team_and_validation(stack, examples.plan, names, job)
+        counted = preparing.count(examples, plan.outputs(len(names)), job)
+        survey, sample = preparing.survey(counted, examples.plan, plan.outputs(len(names)), job)
+        is_continued = checkpoint and checkpoint.model
+        plan = examples.plan if is_continued else planning.tune(examples.plan, len(names), [sample.own], job)
+        plan, start = settle(plan, survey, sample, checkpoint, team, job)
+        shelf, notes = shelf_for_blocks(counted, cache, job), counted.notes
+        del sample, counted
         release_spare_memory()
 
-        shelf = stack.enter_context(closing(_shelf(survey, job))) if _worth_shelving(survey, cache, job) else None
-        online = start is None and job.solver == "hybrid"
-        blocks, sizes, reached = first_pass(job, replace(examples, plan=plan), names, survey, shelf, online)
+        if shelf is not None:
+            stack.callback(shelf.close)
+        online, size = start is None and job.solver == "hybrid", survey.numbering.size
+        blocks, moments, learned = first_pass(job, replace(examples, plan=plan), names, survey.numbering, shelf, online)
+        start = start or (averaged(learned, size, Pool(), survey) if learned else survey.zero())
+        sizes = moments.sizes(Pool(), survey.shape.saturates)
+        del moments, learned
         if shelf is not None:
             cache.close()
             survey = survey if watch else survey.without_lookup()
-        sweeper = Sweeper(survey.numbering.size, survey.outputs, survey.numbering.hot, len(blocks), team)
+        sweeper = Sweeper(size, survey.outputs, survey.numbering.hot, len(blocks), team)
         problem = Problem(blocks, sizes, survey.outputs, sweeper, team, job.cluster)
-        descent = Descent(job, plan, names, survey, problem, watch, checkpoint, checkpoint.passes if checkpoint else 0)
-        model, report = descent.run(start or reached or survey.zero())
-    return Trained(model, report | cache.notes)
+        model, report = Descent(job, plan, names, survey, problem, watch, checkpoint).run(start)
+    return Trained(model, report | notes)
 
 
-def _tuned(plan: Plan, names: Names, survey: Survey, sample: Rows, team: Team, job: Job) -> tuple[Plan, Start | None]:
-    """If the sample is all the data, choosing the penalty ends at a better start than an online pass would reach."""
-    plan = planning.tune(plan, len(names), [sample], job)
+def examples_of(cache: RowCache, plan: Plan, names: Names, job: Job) -> Examples:
+    targets = Targets(plan.labelling, names, learning=True, skip_bad_rows=job.skip_bad_rows)
+    targets.check_class_weights()
+    return Examples(cache, plan, targets, plan.labelling.downsample)
+
+
+def team_and_validation(stack: ExitStack, plan: Plan, names: Names, job: Job) -> tuple[Team, Validation | None]:
+    team = stack.enter_context(closing(Team(job.threads)))
+    return team, stack.enter_context(closing(Validation(job, plan, names, _PATIENCE))) if job.validation else None
+
+
+def settle(
+    plan: Plan, survey: Survey, sample: Sample, checkpoint: Checkpoint | None, team: Team, job: Job
+) -> tuple[Plan, Start | None]:
+    """The final Plan; and a better start than an online pass would reach, if there is one."""
+    if checkpoint and checkpoint.model:
+        job.progress.tell(f"Continuing from pass {passes_of(checkpoint.model)} of the checkpoint.")
+        return checkpoint.model.plan, checkpoint.start(survey)
     if not job.settings.chooses_l2:
         return plan, None
     plan, start = preparing.choose_penalty(plan, survey, sample, team, job)
     return plan, start if job.solver == "hybrid" else None
 
 
-def _shelf(survey: Survey, job: Job) -> Shelf:
-    memory = caching.memory_for(job.data)
-    return Shelf(memory if survey.block_bytes <= memory else 0, folder=job.cache_folder)
-
-
-def _worth_shelving(survey: Survey, cache: RowCache, job: Job) -> bool:
-    """Finished Blocks make a pass twice as quick. They are kept unless crosses make them too many."""
-    if survey.block_bytes <= caching.memory_for(job.data):
-        return True
-    return survey.features <= 2 * cache.features and cache.shelf.has_room(1.5 * survey.block_bytes)
+def _checkpoint(job: Job, cache: RowCache, plan: Plan) -> Checkpoint | None:
+    if (path := job.checkpoint) is None:
+        return None
+    data = (cache.checksum(), cache.rows, cache.features, cache.group_names)
+    checkpoint = Checkpoint(data, plan, job.settings, lambda model: model.save(path))
+    checkpoint.continue_from(read_checkpoint(path), path)
+    return checkpoint

@@ -43,15 +43,23 @@ def training_request(encoder: Encoder, reading: Reading, groups: bool, *, strict
     return Request(reading, encoder.label, encoder.weight, encoder.offset, groups=groups, strict=strict)
 
 
-def sample_data(stream: Stream, settings: Settings, rows: int | None = None) -> tuple[Encoder, list[Rows]]:
-    """The encoder, and the sample. It ends at the same row however the data was cut into pieces."""
+def hybrid_request(encoder: Encoder, job: Job) -> Request:
+    groups = bool(job.settings.crosses) or any(field.role == "text" for field in encoder.fields)
+    return training_request(encoder, job.data.reading, groups, strict=True)
+
+
+def sample_data(
+    stream: Stream, settings: Settings, rows: int | None = None, encoder: Encoder | None = None
+) -> tuple[Encoder, list[Rows]]:
+    """The encoder, unless it is given, and the sample. It ends at the same row however the data was cut into pieces."""
     limit = rows or SAMPLE_ROWS
     kind, head = stream.head(limit)
     if kind == "table":
         tables = cast(list[Table], head)
         limit = min(limit, SAMPLE_CELLS // max(1, *(len(table.names) for table in tables)))
-        sample = Sample(tables, limit, not stream.is_all_in_head, stream.threads)
-        encoder = make_encoder(sample, settings.columns, stream.data.reading)
+        if encoder is None:
+            sample = Sample(tables, limit, not stream.is_all_in_head, stream.threads)
+            encoder = make_encoder(sample, settings.columns, stream.data.reading)
         check_names(settings.crosses, encoder.names)
     else:
         for field in fields(Columns):
@@ -144,14 +152,19 @@ def look_ahead(stream: Stream, job: Job) -> tuple[Plan, Names, list[Rows]]:
 
 def untrained_model(stream: Stream, job: Job) -> Model:
     plan, names, sample = look_ahead(stream, job)
+    plan = tuned_on(sample, plan, names, job)
+    return Model(plan, names, plan.fresh_state(len(names)))
+
+
+def tuned_on(sample: Sequence[Rows], plan: Plan, names: Names, job: Job) -> Plan:
+    """`tune`, from rows that still have their labels as they were read."""
     targets = Targets(plan.labelling, list(names), learning=True, skip_bad_rows=job.skip_bad_rows)
     counts = itertools.accumulate((int(rows.usable.sum()) for rows in sample), initial=0)
     keep = plan.labelling.downsample
     sample = [
         drop_negatives(targets.apply(rows), keep, plan.seed, at) for rows, at in zip(sample, counts, strict=False)
     ]
-    plan = tune(plan, len(names), sample, job)
-    return Model(plan, names, plan.fresh_state(len(names)))
+    return tune(plan, len(names), sample, job)
 
 
 def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:

@@ -1,22 +1,24 @@
 """What the hybrid settles between reading and learning: idf, the slots in use, the step size and the penalty."""
 
+import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import U8
-from hashlearn.cache.batches import taken
-from hashlearn.cluster.communicator import Alone
+from hashlearn.arrays import F64, U8
+from hashlearn.cache.batches import no_rows, taken
+from hashlearn.cluster.communicator import gathered, summed
 from hashlearn.errors import InputError
 from hashlearn.features.families import BIN, CATEGORY, CROSS, FAMILIES, ID, VALUE, WORD, FamilyMarks
 from hashlearn.features.idf import DocumentCounts
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.passes import Examples, draw, shuffled_by_content
-from hashlearn.jobs.progress import Tally
+from hashlearn.jobs.progress import Tally, merged_notes
 from hashlearn.learn.numbering import Numbering, SlotCounts
 from hashlearn.learn.objective import Penalty, Weights
 from hashlearn.learn.penalty import FOLDS, PenaltySearch, Start
+from hashlearn.learn.pooling import positions_in
 from hashlearn.learn.smoothing import Shape
 from hashlearn.learn.tuning import Baseline, baseline
 from hashlearn.model.plan import Plan
@@ -29,7 +31,32 @@ _SAMPLE_ROWS, _SAMPLE_FEATURES, _SAMPLE_PRODUCTS = 250_000, 6_000_000, 100_000_0
 _FEWEST_TO_HOLD_OUT = 10
 
 
+class Counted(NamedTuple):
+    """What one pass over this worker's cache has found."""
+
+    slots: SlotCounts
+    marks: FamilyMarks
+    drawn: Rows  # shuffled
+    wanted: float  # rows, in a sample of all workers together
+    rows: int
+    features: int  # crosses included
+    notes: dict[str, Any]  # about the rows that were left out
+
+    @property
+    def block_bytes(self) -> int:
+        return 8 * self.features + 32 * self.rows
+
+
+class Sample(NamedTuple):
+    own: Rows
+    before: int  # rows on the workers ahead of this one
+    labels: F64  # of all workers
+    weights: F64
+
+
 class Survey(NamedTuple):
+    """The same on all workers."""
+
     numbering: Numbering
     families: U8  # by number
     rows: int
@@ -40,10 +67,6 @@ class Survey(NamedTuple):
     @property
     def outputs(self) -> int:
         return self.shape.outputs
-
-    @property
-    def block_bytes(self) -> int:
-        return 8 * self.features + 32 * self.rows
 
     def zero(self, size: int | None = None) -> Start:
         by_number = np.zeros(self.numbering.size if size is None else size, np.float32)
@@ -63,17 +86,16 @@ def with_idf(examples: Examples, job: Job) -> Examples:
     for rows in ordered_map(examples.__getitem__, range(len(examples)), job.threads):
         counts.add(rows)
         job.progress.advance(len(rows), len(rows))
-    return replace(examples, plan=replace(plan, idf=counts.idf()))
+    return replace(examples, plan=replace(plan, idf=counts.idf(job.cluster)))
 
 
-def survey(examples: Examples, outputs: int, job: Job) -> tuple[Survey, Rows]:
-    """One pass over the cache. Also returns a sample of it, shuffled."""
+def count(examples: Examples, outputs: int, job: Job) -> Counted:
     cache, plan, tally = examples.cache, examples.plan, Tally()
-    examples = replace(examples, tally=tally)
-    first = cache[0]
-    width = sum(int(part.starts[-1]) for part in plan.expander.split(first)) / len(first) + 1
-    most = _SAMPLE_ROWS if job.settings.chooses_l2 else SAMPLE_ROWS
-    wanted = max(min(most, _SAMPLE_FEATURES / width, _SAMPLE_PRODUCTS / (width * outputs)), 100)
+    examples, wanted = replace(examples, tally=tally), float(_SAMPLE_ROWS if job.settings.chooses_l2 else SAMPLE_ROWS)
+    if len(cache):
+        first = cache[0]
+        width = sum(int(part.starts[-1]) for part in plan.expander.split(first)) / len(first) + 1
+        wanted = max(min(wanted, _SAMPLE_FEATURES / width, _SAMPLE_PRODUCTS / (width * outputs)), 100)
     counts, marks, drawn = SlotCounts(plan.bits), FamilyMarks(plan.expander, plan.encoder, plan.is_text), []
 
     def batch(number: int) -> Rows:
@@ -89,39 +111,52 @@ def survey(examples: Examples, outputs: int, job: Job) -> tuple[Survey, Rows]:
         counts.add(block)
         rows, features = rows + len(block.weights), features + len(block.slots)
         job.progress.advance(len(block.weights), len(block.weights))
-    if sum(map(len, drawn)) == 0:
-        raise InputError(f"{cache.source}: the class weights or the down-sampling leave too few rows to learn from")
-    cache.note_skipped(tally.skipped, tally.first_skipped)
-    sample, loss = shuffled_by_content(drawn, plan.seed), plan.make_loss()
-    constant = baseline(loss, outputs, sample.labels, sample.weights, sample.offsets)
-    shape = Shape.of(loss, outputs, constant.mean_loss, sample.labels, sample.weights, sample.offsets)
-    numbering = counts.numbering(outputs, job.cluster)
-    families = np.zeros(numbering.size, np.uint8)
+    sample = shuffled_by_content(drawn, plan.seed) if drawn else no_rows()
     if job.settings.chooses_l2:
         marks.add_numbers(sample)
-        families = numbering.by_number(marks.of(numbering.slots, outputs))
+    return Counted(counts, marks, sample, wanted, rows, features, merged_notes([cache.notes, tally.report()]))
+
+
+def survey(counted: Counted, plan: Plan, outputs: int, job: Job) -> tuple[Survey, Sample]:
+    cluster, own, loss = job.cluster, counted.drawn, plan.make_loss()
+    rows, features = summed(cluster, counted.rows, counted.features)
+    if cluster.size > 1:  # each has drawn as if it were alone
+        cluster.allreduce(wanted := np.array([counted.wanted]), "min")
+        own = own.cut(0, min(math.ceil(wanted[0] * counted.rows / max(rows, 1)), len(own)))
+    parts = [gathered(cluster, each) for each in (own.labels, own.weights, own.offsets)]
+    labels, weights, offsets = map(np.concatenate, parts)
+    if len(labels) == 0:
+        raise InputError(f"{job.data.name}: the class weights or the down-sampling leave too few rows to learn from")
+    constant = baseline(loss, outputs, labels, weights, offsets)
+    shape = Shape.of(loss, outputs, constant.mean_loss, labels, weights, offsets)
+    numbering = counted.slots.numbering(outputs, cluster)
+    families = np.zeros(numbering.size, np.uint8)
+    if job.settings.chooses_l2:
+        families = numbering.by_number(counted.marks.of(numbering.slots, outputs, cluster))
+    sample = Sample(own, sum(map(len, parts[0][: cluster.rank])), labels, weights)
     return Survey(numbering, families, rows, features, constant, shape), sample
 
 
-def choose_penalty(plan: Plan, found: Survey, sample: Rows, team: Team, job: Job) -> tuple[Plan, Start | None]:
+def choose_penalty(plan: Plan, found: Survey, sample: Sample, team: Team, job: Job) -> tuple[Plan, Start | None]:
     """The Plan with its L2; and, if the sample is all the data, weights that were fitted to most of it."""
-    shape, is_whole = found.shape, len(sample) == found.rows and job.cluster.size == 1
+    shape, own, is_whole = found.shape, sample.own, len(sample.labels) == found.rows
     unit = shape.curvature(shape.constant_loss) * float(sample.weights.mean())
-    if len(sample) < _FEWEST_TO_HOLD_OUT or sample.labels.min() == sample.labels.max():
+    if len(sample.labels) < _FEWEST_TO_HOLD_OUT or sample.labels.min() == sample.labels.max():
         return replace(plan, l2=float(f"{unit / 4:.3g}")), None
-    folds = [list(plan.expander.blocks(taken(sample, np.arange(fold, len(sample), FOLDS)))) for fold in range(FOLDS)]
+    chosen = (np.arange((fold - sample.before) % FOLDS, len(own), FOLDS) for fold in range(FOLDS))
+    folds = [list(plan.expander.blocks(taken(own, each))) if len(each) else [] for each in chosen]
     numbering, families = found.numbering, found.families
     if not is_whole:
         counts = SlotCounts(plan.bits)
         for block in (block for fold in folds for block in fold):
             counts.add(block)
-        numbering = counts.numbering(shape.outputs, Alone())
-        in_all = found.numbering.numbers[np.searchsorted(found.numbering.slots, numbering.slots)]
+        numbering = counts.numbering(shape.outputs, job.cluster)
+        in_all = found.numbering.numbers[positions_in(found.numbering.slots, numbering.slots)]
         families = numbering.by_number(families[in_all])
     folds = [list(map(numbering.apply, fold)) for fold in folds]
 
     job.progress.stage("choosing the penalty", None)
-    search = PenaltySearch(folds, numbering, shape, team, tell=lambda: job.progress.advance(0, len(sample)))
+    search = PenaltySearch(folds, numbering, shape, team, job.cluster, tell=lambda: job.progress.advance(0, len(own)))
     # The search begins where the penalty, read as a prior, lets a margin vary by about 1.
     sizes = search.problems[0].sizes
     length = max(sizes.typical_length if plan.l2_by_size else sizes.squared_length, 1e-3)

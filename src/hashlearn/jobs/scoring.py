@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hashlearn.arrays import F64
+from hashlearn.cluster.communicator import Communicator, gathered_json
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Targets
-from hashlearn.jobs.progress import Progress, Tally
+from hashlearn.jobs.progress import Progress, Tally, merged_notes
 from hashlearn.model.metrics import Metrics
 from hashlearn.model.model import Model
 from hashlearn.parallel import available_threads
@@ -31,7 +32,7 @@ class Scoring:
         self._request = Request(data.reading, offset=plan.encoder.offset, groups=plan.expander.needs_groups, **columns)
         self.stream = Stream(data, plan.encoder.needs(self._request), threads or available_threads())
 
-    def map(self, stage: str, work: Callable[[Rows, F64], Result]) -> Iterator[Result]:
+    def map(self, stage: str, work: Callable[[Rows, F64], Result], *, may_be_empty: bool = False) -> Iterator[Result]:
         """`work` gets each piece's rows and margins, on any thread. Its results come back in order."""
         model = self.model
         _ = model.table  # built once, before the threads ask for it
@@ -45,7 +46,7 @@ class Scoring:
                 self.tally.add(rows)
                 self._progress.advance(rows.size, len(rows))
                 yield result
-        if self.tally.rows == 0:
+        if self.tally.rows == 0 and not may_be_empty:
             raise InputError(f"{self.stream.data.name}: there are no rows; the file is empty")
 
 
@@ -64,6 +65,7 @@ def evaluate(
     progress: Progress | None = None,
     label: str | None = None,
     weight: str | None = None,
+    cluster: Communicator | None = None,
 ) -> dict[str, Any]:
     """`label` and `weight` name columns other than those of training. Without the latter, rows count alike."""
     encoder = model.plan.encoder
@@ -81,9 +83,13 @@ def evaluate(
         return Metrics.of(model, *(part.compress(usable, axis=0) for part in (margins, rows.labels, rows.weights)))
 
     metrics = Metrics()
-    for part in scoring.map("evaluating", measure):
+    for part in scoring.map("evaluating", measure, may_be_empty=cluster is not None):
         metrics.merge(part)
+    notes: dict[str, Any] = scoring.tally.report()
+    if cluster is not None:
+        metrics.pool(cluster)
+        notes = merged_notes(gathered_json(cluster, notes))
     if metrics.rows == 0:
         hint = "; name its column with --label" if encoder.kind == "table" and not (label or encoder.label) else ""
         raise InputError(f"{data.name}: no row has a usable label to evaluate against{hint}")
-    return {"rows": metrics.rows, **metrics.result(), **scoring.tally.report()}
+    return {"rows": metrics.rows, **metrics.result(), **notes}

@@ -14,6 +14,7 @@ from hashlearn.features.crosses import check_names
 from hashlearn.jobs import caching, planning
 from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.online import OnlinePass
+from hashlearn.jobs.progress import merged_notes
 from hashlearn.jobs.resuming import refuse_conflicts
 from hashlearn.model.model import Model
 from hashlearn.parallel import ordered_map
@@ -26,14 +27,14 @@ _STOPGAP_SECONDS = 2
 
 
 def train(job: Job) -> Trained:
-    _refuse_misfits(job)
+    refuse_misfits(job)
     try:
         return _train_online(job) if job.solver == "online" else _train_hybrid(job)
     finally:
         release_spare_memory()
 
 
-def _refuse_misfits(job: Job) -> None:
+def refuse_misfits(job: Job) -> None:
     settings = job.settings
     only_online: dict[str, object] = {"--resume": job.resume, "--save-every": job.saving}
     unfit: dict[str, dict[str, object]] = {
@@ -57,8 +58,7 @@ def _train_hybrid(job: Job) -> Trained:
 
     stream = Stream(job.data, planning.first_needs(job.settings), job.threads)
     encoder = planning.look_ahead(stream, job)[0].encoder  # mistakes in the options show now, not after a long read
-    groups = bool(job.settings.crosses) or any(field.role == "text" for field in encoder.fields)
-    request = planning.training_request(encoder, job.data.reading, groups, strict=True)
+    request = planning.hybrid_request(encoder, job)
     with closing(caching.new_cache(job, job.data, planning.take_census((), job.settings))) as cache:
         try:
             _fill(cache, stream, encoder, request, job)
@@ -145,8 +145,7 @@ def _several_passes(model: Model, stream: Stream, request: Request, job: Job) ->
             job.progress.stage(f"pass {number}", cache.rows)
             online.run(ordered_map(cache.__getitem__, range(len(cache)), job.threads))
             if number == 1:  # later passes have seen their rows, so only this one's loss is progressive
-                cache.note_skipped(online.tally.skipped, online.tally.first_skipped)
-                report = online.report() | cache.notes
+                report = online.report() | merged_notes([cache.notes, online.tally.report()])
                 if job.resume is None:
                     online.targets.check_class_weights()
                 watch = job.validation and Validation(job, model.plan, model.names, patience=2)

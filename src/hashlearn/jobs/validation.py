@@ -1,10 +1,12 @@
 """Watching the loss on other rows, to keep the best model and stop once it no longer falls."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from hashlearn.cache.rows import RowCache
+from hashlearn.cluster.communicator import summed
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.targets import Names, Targets
@@ -33,7 +35,8 @@ class Validation:
         self.examples = Examples(
             self.cache, plan, Targets(plan.labelling, names, learning=False, skip_bad_rows=job.skip_bad_rows)
         )
-        self._weight = sum(float(self.examples[number].weights.sum()) for number in range(len(self.cache)))
+        self._cluster = job.cluster
+        self._weight = self._total(self.examples[number].weights.sum() for number in range(len(self.cache)))
         if self._weight == 0:
             raise InputError(f"{data.name}: no row has a usable label to validate against")
         self._loss, self._patience, self._tell = plan.loss, patience, job.progress.tell
@@ -46,7 +49,10 @@ class Validation:
 
     def summed_loss(self, model: Model) -> float:
         batches = map(self.examples.__getitem__, range(len(self.cache)))
-        return sum(float(rows.weights @ row_losses(model, model.margins(rows), rows.labels)) for rows in batches)
+        return self._total(rows.weights @ row_losses(model, model.margins(rows), rows.labels) for rows in batches)
+
+    def _total(self, parts: Iterable[Any]) -> float:
+        return float(summed(self._cluster, float(sum(parts)))[0])
 
     def improved(self, passes: int, summed_loss: float) -> bool:
         name, loss = mean_loss(self._loss, summed_loss, self._weight)

@@ -6,6 +6,7 @@ The two loops run on the inner products of the stored vectors, so the vectors th
 import numpy as np
 
 from hashlearn.arrays import F32, F64, mapped_zeros
+from hashlearn.cluster.communicator import Communicator
 from hashlearn.native.jit import f32, f64, kernel
 from hashlearn.native.lanes import WIDTH, load_rest, spread, total
 from hashlearn.team import Team
@@ -17,13 +18,13 @@ _TILE = 1024  # items that stay in the first cache while every vector passes by
 class History:
     """Pair i is the step s in `vectors[2i]` and the change of the gradient y in `vectors[2i + 1]`."""
 
-    def __init__(self, size: int, team: Team) -> None:
+    def __init__(self, size: int, team: Team, cluster: Communicator) -> None:
         self._capacity = min(max(_BYTES // (8 * size), 3), 10)
         self._vectors = mapped_zeros(2 * self._capacity * size, np.float32).reshape(-1, size)
         self._with_y = np.zeros((2 * self._capacity, self._capacity))  # each vector's product with each y
         self._pairs: list[int] = []  # oldest first
         self._fresh: int | None = None
-        self._team = team
+        self._team, self._cluster = team, cluster
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -53,6 +54,7 @@ class History:
         amounts *= gamma
         for i in self._pairs:
             amounts[2 * i] = alphas[i] - (gamma * with_gradient[2 * i + 1] + amounts @ with_y[:, i]) / with_y[2 * i, i]
+        self._cluster.broadcast(amounts)  # another CPU's BLAS may round differently
         self._team.over(
             len(out), lambda part: _combine(self._vectors, -amounts, -gamma, gradient, part.start, part.stop, out)
         )
@@ -68,7 +70,8 @@ class History:
             _dot_all(self._vectors[:count], gradient, y, part.start, part.stop, sums)
             return sums
 
-        with_gradient, with_new_y = np.sum(self._team.over(len(gradient), products), axis=0)
+        self._cluster.broadcast(sums := np.sum(self._team.over(len(gradient), products), axis=0))
+        with_gradient, with_new_y = sums
         if pair is not None and 0 < 1e-12 * with_new_y[2 * pair + 1] < with_new_y[2 * pair] < np.inf:
             self._with_y[2 * pair] = 0  # the loops never need a step's product with an older y
             self._with_y[:, pair] = with_new_y

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hashlearn.arrays import F32
+from hashlearn.cluster.communicator import agreed
 from hashlearn.learn.history import History
 from hashlearn.learn.objective import Objective
 from hashlearn.native.jit import f32, f64, kernel
@@ -37,7 +38,7 @@ class Minimiser:
         """Progress is judged against the objective, kept between the two `scales`."""
         self.objective, self._tolerance, self._most_passes, self._scales = objective, tolerance, most_passes, scales
         self.passes, self.stopped = 0, ""
-        self._team = objective.problem.team
+        self._team, self._cluster = objective.problem.team, objective.problem.cluster
         self._lasso = objective.lasso
         self._gradient, self._trial_gradient, self._trial, self._direction = np.zeros(
             (4, len(objective.start)), np.float32
@@ -45,7 +46,7 @@ class Minimiser:
         self.best = self._evaluate(objective.start, self._gradient)
 
     def __iter__(self) -> Iterator[Iterate]:
-        history, values = History(len(self._gradient), self._team), [self.best.value]
+        history, values = History(len(self._gradient), self._team, self._cluster), [self.best.value]
         yield self.best
         while not self.stopped:
             steepest = self._steepest()
@@ -76,14 +77,16 @@ class Minimiser:
     def _has_converged(self, gained: float) -> bool:
         """Small gains alone can deceive: one far-out row can make every step short while the slope is still steep."""
         allowed = self._tolerance * self._scale
-        return gained <= allowed and _squared_length(self._steepest()) / 2 <= _STEEPNESS * allowed
+        return (
+            gained <= allowed and agreed(self._cluster, _squared_length(self._steepest())) / 2 <= _STEEPNESS * allowed
+        )
 
     def _evaluate(self, point: F32, gradient: F32) -> Iterate:
         value = self.objective(point, gradient)
         self.passes += 1
         if self._lasso is not None:
             value += _weighted_magnitude(point, self._lasso)
-        return Iterate(point, value, self.objective.summed_loss)
+        return Iterate(point, agreed(self._cluster, value), self.objective.summed_loss)
 
     def _steepest(self) -> F32:
         if self._lasso is None:
@@ -128,7 +131,8 @@ class Minimiser:
             _NO_LASSO if self._lasso is None else self._lasso,
             self._trial,
         )
-        return sum(self._team.over(len(steepest), lambda part: _step(length, *(each[part] for each in arrays))))
+        parts = self._team.over(len(steepest), lambda part: _step(length, *(each[part] for each in arrays)))
+        return agreed(self._cluster, sum(parts))
 
 
 @kernel

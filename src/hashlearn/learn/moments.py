@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hashlearn.arrays import F32, F64, I64, Mask, mapped_zeros
-from hashlearn.cluster.communicator import Communicator
+from hashlearn.cluster.communicator import summed
 from hashlearn.features.block import Block, row_of
+from hashlearn.learn.pooling import Pool
 from hashlearn.native.intrinsics import float_bits, prefetch
 from hashlearn.native.jit import f64, i64, kernel, u64
 
@@ -47,22 +48,22 @@ class Moments:
         _add(block, self._table)
         self._totals += block.weights.sum(), len(block.weights)
 
-    def sizes(self, cluster: Communicator, saturates: bool) -> Sizes:
+    def sizes(self, pool: Pool, saturates: bool) -> Sizes:
         """If the loss `saturates`, a row far out has no curvature, so it must not set a feature's scale."""
-        if cluster.size > 1:
-            maxima = self._table[:, _LARGEST].copy()
-            for array in self._table, self._totals:
-                cluster.allreduce(array)
-            cluster.allreduce(maxima, "max")
-            self._table[:, _LARGEST] = maxima
-        weight, rows = self._totals.tolist()
-        length, spread, typical, largest = np.zeros((4, self._size), np.float32)
-        is_centred = np.zeros(self._size, np.bool_)
+        table, size = self._table, self._size
+        if pool.cluster.size > 1:
+            mine, size = table[:size], pool.size or size
+            table = mapped_zeros(5 * size, np.float64).reshape(5, size).T
+            for at in range(5):
+                pool.total(mine[:, at], "max" if at == _LARGEST else "sum", out=table[:, at])
+        weight, rows = summed(pool.cluster, *self._totals)
+        length, spread, typical, largest = np.zeros((4, size), np.float32)
+        is_centred = np.zeros(size, np.bool_)
         lengths = _derive(
-            self._table, self._outputs, weight, weight / rows, saturates, is_centred, length, spread, typical, largest
+            table, self._outputs, weight, weight / rows, saturates, is_centred, length, spread, typical, largest
         )
         numbers = np.flatnonzero(is_centred)
-        centres = Centres(numbers, self._table[numbers, _SUM] / weight)
+        centres = Centres(numbers, table[numbers, _SUM] / weight)
         return Sizes(centres, length, spread, typical, largest, weight, *(each / weight for each in lengths))
 
 

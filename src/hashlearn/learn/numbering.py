@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hashlearn.arrays import I64, U8, U32, mapped_zeros, recycled
-from hashlearn.cluster.communicator import Communicator
+from hashlearn.cluster.communicator import Communicator, united
 from hashlearn.features.block import LOOKAHEAD, Block
-from hashlearn.native.intrinsics import bytes_equal, prefetch, trailing_zeros
+from hashlearn.native.intrinsics import prefetch
 from hashlearn.native.jit import i64, inline, kernel, u64
 
 _OFTEN = 255  # counts stop here
@@ -50,10 +50,10 @@ class SlotCounts:
         _count(block.slots, self._counts)
 
     def numbering(self, outputs: int, cluster: Communicator) -> Numbering:
-        cluster.allreduce(self._counts, "max")
-        firsts = np.empty(np.count_nonzero(self._counts), np.uint32)
-        _list_used(self._counts, firsts)
-        ranks = _RANKS[self._counts[firsts]]
+        """Of the slots that occur on any worker."""
+        firsts = united(cluster, self._counts).astype(np.uint32)
+        cluster.allreduce(counts := self._counts[firsts], "max")
+        ranks = _RANKS[counts]
         sizes = np.zeros(_RANKS.max() + 1, np.int64)
         _rank_runs(firsts, outputs, ranks, sizes)
         slots, numbers = np.empty((2, sizes.sum()), np.uint32)
@@ -67,17 +67,6 @@ def _count(slots: U32, counts: U8) -> None:
     for at in range(len(slots)):
         prefetch(counts, slots[u64(min(at + LOOKAHEAD, len(slots) - 1))])
         counts[slots[at]] += counts[slots[at]] < _OFTEN
-
-
-@kernel
-def _list_used(counts: U8, firsts: U32) -> None:
-    found = 0
-    for base in range(0, len(counts), 64):
-        mask = ~bytes_equal(counts, base, 0)
-        while mask:
-            firsts[u64(found)] = base + trailing_zeros(mask)
-            mask &= mask - u64(1)
-            found += 1
 
 
 @inline

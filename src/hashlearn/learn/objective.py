@@ -57,7 +57,7 @@ class Objective:
     def __call__(self, point: F32, gradient: F32) -> float:
         """The smooth part of the objective. Fills in its gradient."""
         problem = self.problem
-        intercepts, ridge = self._load(point)
+        intercepts, ridge = self._load(point, problem.sweeper)
         totals = problem.sweeper.sweep(self.loss, intercepts, problem.blocks)
         problem.team.over(self.size, lambda part: problem.sweeper.collect(gradient, part))
         problem.cluster.allreduce(totals)
@@ -69,10 +69,11 @@ class Objective:
         self.summed_loss = float(totals[0])
         return self.summed_loss + ridge
 
-    def loss_on(self, point: F32, blocks: Batches, loss: Loss) -> float:
-        """The summed loss of other rows."""
-        totals = self.problem.sweeper.sweep(loss, self._load(point)[0], blocks)
-        self.problem.sweeper.discard_gradient()
+    def loss_on(self, point: F32, blocks: Batches, loss: Loss, sweeper: Sweeper | None = None) -> float:
+        """The summed loss of other rows. They need a `sweeper` of their own if they are numbered differently."""
+        sweeper = sweeper or self.problem.sweeper
+        totals = sweeper.sweep(loss, self._load(point, sweeper)[0], blocks)
+        sweeper.discard_gradient()
         self.problem.cluster.allreduce(totals)
         return float(totals[0])
 
@@ -89,9 +90,9 @@ class Objective:
         moved = point[self.size :].astype(np.float64) * self._intercept_scale
         return np.asarray(self._intercepts + moved - self._margins_at_means(weights))
 
-    def _load(self, point: F32) -> tuple[F64, float]:
+    def _load(self, point: F32, sweeper: Sweeper) -> tuple[F64, float]:
         """Hand the weights to the threads. Returns the intercepts and the L2 term."""
-        first, *others = self.problem.sweeper.weights
+        first, *others = sweeper.weights
 
         def load(part: slice) -> float:
             ridge = _unscale(point[part], self._scale[part], self._ridge[part], first[part])

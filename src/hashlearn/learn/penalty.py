@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hashlearn.arrays import F32, F64, Mask
-from hashlearn.cluster.communicator import Alone
+from hashlearn.cluster.communicator import Communicator, summed
 from hashlearn.features.block import Block
 from hashlearn.learn.lbfgs import Minimiser
 from hashlearn.learn.moments import Moments
 from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Objective, Penalty, Problem, Weights
+from hashlearn.learn.pooling import Pool
 from hashlearn.learn.smoothing import Shape
 from hashlearn.learn.sweep import Sweeper
 from hashlearn.team import Team
@@ -44,26 +45,33 @@ class PenaltySearch:
     """Each fold's path starts from zero weights, because the online pass has seen the held-out rows."""
 
     def __init__(
-        self, folds: Sequence[Sequence[Block]], numbering: Numbering, shape: Shape, team: Team, tell: Callable[[], None]
+        self,
+        folds: Sequence[Sequence[Block]],
+        numbering: Numbering,
+        shape: Shape,
+        team: Team,
+        cluster: Communicator,
+        tell: Callable[[], None],
     ) -> None:
+        """Each worker brings its part of every fold, and all number them alike."""
         self._shape, self._tell = shape, tell
-        rows = sum(len(block.weights) for fold in folds for block in fold)
-        work = sum(len(block.slots) for fold in folds for block in fold) * shape.outputs
+        own_rows = sum(len(block.weights) for fold in folds for block in fold)
+        own_work = sum(len(block.slots) for fold in folds for block in fold) * shape.outputs
+        rows, work = summed(cluster, own_rows, own_work)
         count = max(min(FOLDS, math.ceil(_HELD_OUT_ENOUGH * FOLDS / rows), _SMALL_WORK // max(work, 1)), 1)
-        sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + work // 100_000, team)
+        sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + own_work // 100_000, team)
         self._held_out: list[list[list[Block]]] = []
-        self._least_scale = shape.least_scale * sum(
-            float(block.weights.sum()) for fold in folds[:count] for block in fold
-        )
+        weight = sum((float(block.weights.sum()) for fold in folds[:count] for block in fold), 0.0)
+        self._least_scale = shape.least_scale * summed(cluster, weight)[0]
         self.problems = []
         for held in range(count):
             blocks = [block for number, fold in enumerate(folds) if number != held for block in fold]
             moments = Moments(numbering.size, shape.outputs)
             for block in blocks:
                 moments.add(block)
-            sizes = moments.sizes(Alone(), shape.saturates)
+            sizes = moments.sizes(Pool(cluster), shape.saturates)
             self._held_out.append([[_within(block, sizes.largest)] for block in folds[held]])
-            self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, Alone()))
+            self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, cluster))
 
     def run(self, first: Penalty, zero: Start) -> tuple[F64, Start]:
         """L2 for each family, and weights that were fitted to most of the sample at about that penalty."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hashlearn.arrays import F64
+from hashlearn.cluster.communicator import Communicator, gathered_json
 from hashlearn.learn.losses import Loss, value
 from hashlearn.model.model import Model
 from hashlearn.model.ranking import ScoreSketch, ranking_metrics
@@ -39,6 +40,15 @@ class Metrics:
             self._sums[name] += total
         self._positives.merge(other._positives)
         self._negatives.merge(other._negatives)
+
+    def pool(self, cluster: Communicator) -> None:
+        """Take in the other workers' rows."""
+        parts, self._sums = gathered_json(cluster, (self.rows, self._weight, self._sums)), defaultdict(float)
+        self.rows, self._weight = sum(part[0] for part in parts), sum(part[1] for part in parts)
+        for name, total in (each for part in parts for each in part[2].items()):
+            self._sums[name] += total
+        self._positives.pool(cluster)
+        self._negatives.pool(cluster)
 
     def result(self) -> dict[str, float]:
         means = {name: total / self._weight for name, total in self._sums.items()}

@@ -87,12 +87,16 @@ class Plan:
 
     @staticmethod
     def from_json(stored: dict[str, Any], arrays: dict[str, Any]) -> "Plan":
-        encoder = stored["encoder"]
-        fields = tuple(Field(**field) for field in encoder["fields"])
         nested: dict[str, Any] = {
-            "encoder": Encoder(**encoder | {"fields": fields, "ignored": tuple(encoder["ignored"])}),
+            "encoder": encoder_from_json(stored["encoder"]),
             "labelling": Labelling(**stored["labelling"]),
             "crosses": tuple(map(tuple, stored["crosses"])),
             "idf": Idf(arrays["idf_keys"], arrays["idf_steps"]) if arrays else None,
         }
         return Plan(**stored | nested)
+
+
+def encoder_from_json(stored: dict[str, Any]) -> Encoder:
+    fields = tuple(Field(**field) for field in stored["fields"])
+    nested: dict[str, Any] = {"fields": fields, "ignored": tuple(stored["ignored"])}
+    return Encoder(**stored | nested)

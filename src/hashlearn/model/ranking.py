@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashlearn.arrays import F64
+from hashlearn.cluster.communicator import Communicator, gathered
 
 _BINS = 1 << 15
 _CAPACITY = 1 << 19
@@ -23,12 +24,18 @@ class ScoreSketch:
         self._parts.append((scores, weights))
         self._count += len(scores)
         if self._count > _CAPACITY:
-            self._parts = [_thinned(*self.distinct())]
+            self._parts = [_thinned(*self.distinct(), _BINS)]
             self._count = len(self._parts[0][0])
 
     def merge(self, other: "ScoreSketch") -> None:
         for part in other._parts:
             self.add(*part)
+
+    def pool(self, cluster: Communicator) -> None:
+        """Take in the other workers' scores. Each brings about its share of the capacity, at most."""
+        mine, room = self.distinct(), _CAPACITY // cluster.size
+        mine = _thinned(*mine, min(max(room // 2, 1024), _BINS)) if len(mine[0]) > room else mine
+        self._parts = list(zip(gathered(cluster, mine[0]), gathered(cluster, mine[1]), strict=True))
 
     def distinct(self) -> tuple[F64, F64]:
         """Each score once, from the highest down, with its weight."""
@@ -41,10 +48,10 @@ class ScoreSketch:
         return scores[firsts], np.add.reduceat(weights[order], firsts)
 
 
-def _thinned(scores: F64, weights: F64) -> tuple[F64, F64]:
+def _thinned(scores: F64, weights: F64, bins: int) -> tuple[F64, F64]:
     above = weights.cumsum()
     # The score that each boundary falls on keeps a bin of its own, so that heavy ties stay exact.
-    on_boundary = np.searchsorted(above, above[-1] * (np.arange(_BINS) / _BINS) ** 2)
+    on_boundary = np.searchsorted(above, above[-1] * (np.arange(bins) / bins) ** 2)
     firsts = np.union1d(on_boundary, on_boundary + 1)
     firsts = firsts[firsts < len(scores)]
     totals = np.add.reduceat(weights, firsts)

@@ -89,10 +89,10 @@ def after_last_line(text: U8, length: int) -> int:
 class Chunker:
     """Reads a stream once. Its opening can be looked at first, to tell the format."""
 
-    def __init__(self, stream: ByteStream) -> None:
-        self._stream = stream
+    def __init__(self, stream: ByteStream, source: str | None = None, line: int = 1) -> None:
+        self._stream, self._source = stream, source or stream.file.name
+        self.line, self.skipped = line, 0  # where the next chunk starts; the bytes before the first
         self._ended = False
-        self._line = 1
         self._buffer = recycled(0, np.uint8)
         self._filled = 0
         self._read_more()
@@ -115,7 +115,7 @@ class Chunker:
         return not self.opening(CHUNK_BYTES, lines=1).strip() and self._ended and self._filled < CHUNK_BYTES
 
     def skip(self, count: int) -> None:
-        self._line += count_lines(self._buffer, count)
+        self.line, self.skipped = self.line + count_lines(self._buffer, count), self.skipped + count
         self._buffer, self._filled = self._buffer[count:], self._filled - count
 
     def chunks(self, after_last_record: Callable[[U8, int], int] = after_last_line) -> Iterator[Chunk]:
@@ -128,7 +128,7 @@ class Chunker:
                 yield self._cut(length)
             elif self._filled >= MAX_RECORD_BYTES:
                 raise InputError(
-                    f"{self._stream.file.name}, line {self._line}: the row is longer than the limit of "
+                    f"{self._source}, line {self.line}: the row is longer than the limit of "
                     f"{MAX_RECORD_BYTES >> 20} MB; is a quote left open, or is this not a text file?"
                 )
             if not self._ended:
@@ -138,9 +138,9 @@ class Chunker:
         text = self._buffer[: length + PADDING]
         self._buffer, self._filled = self._buffer[length : self._filled].copy(), self._filled - length
         text[length:] = 0
-        chunk = Chunk(text, length, count_lines(text, length), self._stream.file.name, self._line, 0)
+        chunk = Chunk(text, length, count_lines(text, length), self._source, self.line, 0)
         chunk.size = self._stream.advance()
-        self._line += chunk.lines
+        self.line += chunk.lines
         return chunk
 
     def _read_more(self) -> None:

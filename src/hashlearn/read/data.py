@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
+from hashlearn.arrays import U8
 from hashlearn.errors import InputError
-from hashlearn.read.chunks import Chunk, Chunker
+from hashlearn.read.chunks import Chunk, Chunker, after_last_line
 from hashlearn.read.files import ByteStream, File, find_files
 from hashlearn.read.guess import guess_format
 from hashlearn.read.rows import Rows
+from hashlearn.read.spans import chunks_of_span
 from hashlearn.read.table import Needs, Table
 from hashlearn.settings import Reading, option
 
@@ -77,7 +79,7 @@ class Files:
         elif form == "jsonl":
             from hashlearn.read.jsonl import read_jsonl
 
-            parsers = self._parsers(read_jsonl, chunker.chunks())
+            parsers = self._parsers(read_jsonl, _chunks(chunker, file))
         elif form in ("csv", "tsv"):
             parsers = self._delimited(chunker, file, form, needs)
         else:
@@ -91,7 +93,8 @@ class Files:
         opening = chunker.opening(16 * _OPENING_BYTES, _OPENING_LINES)
         dialect = sniff(opening, file.name, form == "tsv", self.reading, needs)
         chunker.skip(dialect.preamble)
-        chunks = chunker.chunks(functools.partial(after_last_record, dialect))
+        between_quotes = None if dialect.loose_quotes else dialect.delimiter
+        chunks = _chunks(chunker, file, functools.partial(after_last_record, dialect), between_quotes)
         return self._parsers(read_delimited, chunks, dialect=dialect)
 
     def _sparse(self, chunker: Chunker, file: File, form: str, needs: Needs) -> Parsers:
@@ -102,7 +105,13 @@ class Files:
             if getattr(self.reading, name):
                 raise InputError(f"{option(name)} is for tables, and {file.name} is not one; see --format")
         read = read_vw if form == "vw" else read_libsvm
-        return self._parsers(read, chunker.chunks(), with_groups=needs.groups, with_origins=needs.origins)
+        return self._parsers(read, _chunks(chunker, file), with_groups=needs.groups, with_origins=needs.origins)
 
     def _parsers(self, read: Callable[..., Rows | Table], chunks: Iterable[Chunk], **details: Any) -> Parsers:
         return (functools.partial(read, chunk, skip_bad_rows=self.reading.skip_bad_rows, **details) for chunk in chunks)
+
+
+def _chunks(
+    chunker: Chunker, file: File, after_last: Callable[[U8, int], int] = after_last_line, delimiter: int | None = None
+) -> Iterator[Chunk]:
+    return chunks_of_span(file, chunker, after_last, delimiter) if file.span else chunker.chunks(after_last)

@@ -42,6 +42,7 @@ _COMPRESSED_SUFFIXES = {".gz", ".zst", ".bz2", ".xz"}
 @dataclass(frozen=True)
 class File:
     path: Path | None  # None for standard input
+    span: tuple[int, int] | None = None  # only the rows that lie in about these bytes
 
     @property
     def name(self) -> str:
@@ -88,16 +89,19 @@ def _within(path: Path) -> list[Path]:
 class ByteStream:
     """A file's bytes, decompressed, and turned into UTF-8 if they are in another `encoding`."""
 
-    def __init__(self, file: File, encoding: str | None = None) -> None:
+    def __init__(self, file: File, encoding: str | None = None, span: tuple[int, int] | None = None) -> None:
+        """A `span` of bytes is read as it stands."""
         self.file = file
         self.is_pipe = file.size is None
         source = sys.stdin.fileno() if file.path is None else file.path
         self._raw = io.BufferedReader(io.FileIO(source, closefd=file.path is not None))
-        magic = self._raw.peek(10)
+        magic = b"" if span else self._raw.peek(10)
         self._bytes = next(
             (wrap(self._raw) for key, wrap in _DECOMPRESSORS.items() if magic.startswith(key)), self._raw
         )
-        self._told, self._peeked = 0, len(magic)
+        self.is_compressed = self._bytes is not self._raw
+        self._told, self._stop = self._raw.seek(span[0]) if span else 0, span[1] if span else None
+        self._peeked = len(magic)
         if encoding is not None:
             import pyarrow
 
@@ -105,6 +109,8 @@ class ByteStream:
 
     def read_into(self, buffer: memoryview) -> int:
         """Fill `buffer`, or from a pipe take what has arrived. Returns 0 at the end."""
+        if self._stop is not None:
+            return self._raw.readinto(buffer[: self._stop - self._raw.tell()])
         if self._bytes is self._raw:
             # Asked for more than was peeked at, the reader would wait for the pipe to send it.
             buffer, self._peeked = buffer[: self._peeked or None], 0

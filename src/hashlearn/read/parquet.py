@@ -1,6 +1,7 @@
 """Parquet files, streamed in batches."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,14 +27,22 @@ def parquet_pieces(file: File, needs: Needs, threads: int) -> Iterator[Callable[
             file.path, metadata=metadata, pre_buffer=False, buffer_size=1 << 18, read_dictionary=_repetitive(metadata)
         )
         total = max(metadata.num_rows, 1)
-        size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-        first = 0
-        for batch in reader.iter_batches(
-            rows_per_batch(size / total + 8 * len(columns) + 1), columns=columns, use_threads=threads > 2
+        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+        size = sum(group.total_byte_size for group in groups)
+        start, stop = (metadata.num_rows * at // file.size for at in file.span) if file.span else (0, total)
+        edges = list(itertools.accumulate((group.num_rows for group in groups), initial=0))
+        chosen = [group for group in range(len(groups)) if edges[group] < stop and start < edges[group + 1]]
+        end = edges[chosen[0]] if chosen else 0
+        for whole in reader.iter_batches(
+            rows_per_batch(size / total + 8 * len(columns) + 1), chosen, columns, use_threads=threads > 2
         ):
-            share = file.size * (first + len(batch)) // total - file.size * first // total
-            yield functools.partial(as_table, batch, file.name, numbered_rows(file.name, first), size=share)
-            first += len(batch)
+            begin, end = end, end + len(whole)
+            if (first := max(begin, start)) < (last := min(end, stop)):
+                share = file.size * last // total - file.size * first // total
+                batch = whole.slice(first - begin, last - first)
+                yield functools.partial(as_table, batch, file.name, numbered_rows(file.name, first), size=share)
+            if end >= stop:
+                break
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file.name}: the Parquet file cannot be read ({str(error).splitlines()[0]})") from None
 

@@ -36,6 +36,7 @@ class Stream:
 
     def head(self, rows: int = SAMPLE_ROWS) -> tuple[str, list[Rows | Table]]:
         """The kind of data, and enough of its first pieces to hold a sample."""
+        self._pieces = itertools.chain(list(self._drain_head()), self._pieces) if self._head else self._pieces
         found = cells = size = 0
         while found < rows and cells < SAMPLE_CELLS and size < _SAMPLE_BYTES:
             if (parsed := self._peek()) is None:
@@ -49,6 +50,12 @@ class Stream:
         """The kind of data, and its first piece."""
         self._peek()
         return self._head[0].kind, self._head[0].parse()
+
+    def is_empty(self) -> bool:
+        if not self._head and (piece := next(self._pieces, None)) is not None:
+            self._pieces = itertools.chain([piece], self._pieces)
+            return False
+        return not self._head
 
     def _peek(self) -> Rows | Table | None:
         if (piece := next(self._pieces, None)) is None:
