@@ -18,10 +18,12 @@ from hashlearn.learn.rules import (
     WEIGHT,
     Rule,
     Step,
+    announce,
     apply,
     apply_to_intercept,
     direction,
     outgrown,
+    predicts_every_row,
     scales,
     stride,
     weight_column,
@@ -99,7 +101,7 @@ def _with_own_totals(state: State) -> State:
 
 
 @inline
-def _fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
+def fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
     """Each loop over the row asks for a share of the cells to come, so that memory is kept busy throughout."""
     first = min(start, len(ahead) - count)  # at the row's end, ask for some twice rather than test each
     for step in range(count if first >= 0 else 0):
@@ -108,15 +110,20 @@ def _fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
         prefetch(table, cell + 3)  # it can straddle two cache lines
 
 
+@inline
+def gather(table: F32, slots: U32, quads: F32) -> None:
+    for at in range(len(slots)):
+        copy_quad(quads, 4 * at, table, CELL * i64(slots[at]))
+
+
 @method
 def predict(rule: Rule, table: F32, slots: U32, values: F32, ahead: U32, scratch: Scratch) -> float:
     """w·x. Leaves the row's cells and scales in `scratch`."""
     quads = scratch.quads
-    for at in range(len(slots)):
-        copy_quad(quads, 4 * at, table, CELL * i64(slots[at]))
+    gather(table, slots, quads)
     products = spread(f32(0))
     for at in range(0, len(slots), WIDTH):
-        _fetch_ahead(table, ahead, at, 5)
+        fetch_ahead(table, ahead, at, 5)
         x, extras = load_rest(values, at), load_thirds(quads, at)
         row_scales = scales(rule, x, extras)
         store(scratch.scales, at, row_scales)
@@ -158,7 +165,7 @@ def update(
     own_heading, own_gain = _heading(rule, spread(f32(1)), spread(f32(intercepts[0, SQUARES])), surprise)
     reach, length = spread(f32(0)), spread(f32(0))
     for at in range(0, len(slots), WIDTH):
-        _fetch_ahead(table, ahead, at + 5, 5)
+        fetch_ahead(table, ahead, at + 5, 5)
         x = load_rest(values, at) / load(scratch.scales, at)
         heading, gain = _heading(rule, x, load_seconds(quads, at), surprise)
         reach, length = reach + heading * x, length + x * x
@@ -172,7 +179,7 @@ def update(
     distance = stride(rule, loss, step)
     apply_to_intercept(rule, intercepts, distance * first(own_heading), first(own_gain))
     for at in range(0, len(slots), WIDTH):
-        _fetch_ahead(table, ahead, at + 10, 6)
+        fetch_ahead(table, ahead, at + 10, 6)
         row_scales = load(scratch.scales, at)
         changes = spread(f32(distance)) * load(scratch.headings, at) / row_scales
         store_quads(quads, at, changes, load(scratch.gains, at), row_scales)
@@ -201,11 +208,15 @@ def _count(rule: Rule, loss: Loss, state: State, step: Step, squared_length: flo
 def _learn(rule: Rule, loss: Loss, start: float, state: State, block: Block, scratch: Scratch) -> None:
     for row in range(len(block.targets)):
         y, importance = block.targets[row], block.weights[row]
-        if math.isnan(y) or importance == 0:
+        teaches = not math.isnan(y) and importance != 0
+        if not (teaches or predicts_every_row(rule)):
             continue
         features = slots, values, ahead = row_of(block, row)
         margin = block.offsets[row] + state.intercepts[0, weight_column(rule)]
         margin += predict(rule, state.table, slots, values, ahead, scratch)
+        margin = announce(rule, margin, y, row)
+        if not teaches:
+            continue
         units = state.sums[LABEL_UNITS] + importance * label_units(loss, y, start + block.offsets[row])
         step = Step(margin, y, importance, slope(loss, margin, y), 0.0, units)
         length = update(rule, loss, state, 0, features, scratch, step)

@@ -40,6 +40,18 @@ def weight_column(rule: Rule) -> int:
 
 
 @method
+def predicts_every_row(rule: Rule) -> bool:
+    """Even those that it will not learn from."""
+    return False
+
+
+@method
+def announce(rule: Rule, margin: float, y: float, row: int) -> float:
+    """The prediction that the loss is to judge, for this row of the Block."""
+    return margin
+
+
+@method
 def scales(rule: Rule, x: Lanes, extras: Lanes) -> Lanes:
     """s_i, after seeing x_i. It is kept in EXTRA, and when it grows, the loop shrinks w_i and G_i to match."""
     return spread(f32(1))
@@ -129,7 +141,7 @@ class FTRL(NamedTuple):
         return step.importance * step.slope
 
     def apply(self, table: F32, slot: int, changes: F32, at: int) -> None:
-        _follow_leader(table, slot, changes[at, WEIGHT], f32(1 / self.rate), f32(self.l1), f32(self.l2))
+        follow_leader(table, slot, changes[at, WEIGHT], f32(1 / self.rate), f32(self.l1), f32(self.l2), f32(1))
 
     def apply_to_intercept(self, intercepts: F64, change: float, gain: float) -> None:
         # What the algorithm comes to without a penalty. Going through z would forget where the intercept started.
@@ -138,13 +150,14 @@ class FTRL(NamedTuple):
 
 
 @inline
-def _follow_leader(cells: F32, slot: int, gradient: float, per_rate: float, l1: float, l2: float) -> None:
+def follow_leader(cells: F32, slot: int, gradient: float, per_rate: float, l1: float, l2: float, beta: float) -> None:
     gradient = max(min(gradient, f32(1e15)), f32(-1e15))
     before = cells[slot, SQUARES]
     after = before + gradient * gradient
     root_after = math.sqrt(after)
     z = cells[slot, EXTRA] + gradient - (root_after - math.sqrt(before)) * per_rate * cells[slot, WEIGHT]
-    cells[slot, WEIGHT] = math.copysign(max(abs(z) - l1, f32(0)), -z) / (l2 + (f32(1) + root_after) * per_rate)
+    inertia = l2 + f32(TINY) + (beta + root_after) * per_rate
+    cells[slot, WEIGHT] = math.copysign(max(abs(z) - l1, f32(0)), -z) / inertia
     cells[slot, SQUARES], cells[slot, EXTRA] = after, z
 
 
