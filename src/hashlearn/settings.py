@@ -10,9 +10,10 @@ from hashlearn.errors import InputError, quoted
 
 MAX_BITS = 30
 MAX_THREADS = 1024
+MAX_BUDGET = 1_000_000
 TASKS = ("binary", "multiclass", "regression")
 SOLVERS = ("hybrid", "online", "lbfgs")
-PERCEPTRONS = ("perceptron", "plain-perceptron")  # the first is averaged
+PERCEPTRONS = ("perceptron", "plain-perceptron", "voted-perceptron")  # the first is averaged
 UPDATES = ("adagrad", "normalized", "sgd", "ftrl", *PERCEPTRONS)
 FORMATS = ("vw", "libsvm", "csv", "tsv", "parquet", "jsonl")
 LOSSES_BY_TASK = {
@@ -110,6 +111,8 @@ class Settings:
     class_weight: Mapping[str, float] | str | None = None
     downsample: float | None = None
     downsampled: float | None = None
+    kernel: Any = None  # a formula, or from Python a Kernel or a function
+    budget: int | None = None
     bits: int | None = None
     crosses: tuple[tuple[str, ...], ...] = ()
     solver: str | None = None
@@ -129,6 +132,7 @@ class Settings:
         for name, choices in ("task", TASKS), ("solver", SOLVERS), ("loss", LOSSES), ("update", UPDATES):
             _check_choice(self, name, choices)
         check_number("bits", self.bits, 1, MAX_BITS, whole=True)
+        check_number("budget", self.budget, 2, MAX_BUDGET, whole=True)
         check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
         check_number("passes", self.passes, 1, 1_000_000, whole=True)

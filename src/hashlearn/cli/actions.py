@@ -107,6 +107,7 @@ def predict(given: Given) -> None:
             parquet=output is not None and output.suffix.lower() in (".parquet", ".pq"),
             id=given["id"],
             with_margin=given["margin"],
+            with_std=given["std"],
             threads=given["threads"],
             progress=progress,
         )

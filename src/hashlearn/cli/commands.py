@@ -72,6 +72,7 @@ _command(
     value("-o --output", "OUT", "A .csv or .parquet file. Default: standard output.", Path),
     ID,
     flag("--margin", "Add the raw score."),
+    flag("--std", "Add the standard deviation, for a kernel model of an amount."),
     *READING,
     *RUNNING,
 )

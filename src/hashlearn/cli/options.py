@@ -64,6 +64,8 @@ LABELS = [
 ]
 LEARNING = [
     value("--bits", "B", "The table has 2^B slots. Default: 24.", int),
+    value("--kernel", "FORMULA", "Learn through a kernel: gaussian, polynomial, spectrum(4), linear + gaussian, ..."),
+    value("--budget", "ROWS", "The most training rows that a kernel model may keep. Default: chosen.", int),
     choice("--solver", SOLVERS, f"Default: {SOLVERS[0]}."),
     choice("--loss", LOSSES, "Default: logistic for classes, else squared."),
     value("--quantile", "TAU", "For --loss quantile. Default: 0.5.", float),

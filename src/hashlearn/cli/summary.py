@@ -27,8 +27,7 @@ def describe(model: Model) -> dict[str, Any]:
     if plan.encoder.fields:
         roles = {field.name: field.role for field in plan.encoder.fields}
         description["columns"] = roles | {name or "(unnamed)": "ignored" for name in plan.encoder.ignored}
-    description |= {name: getattr(plan, name) for name in ("loss", "bits", "solver", "update", "rate")}
-    return description | {name: getattr(plan, name) for name in ("l1", "l2", "l2_by_family") if getattr(plan, name)}
+    return description | model.description
 
 
 def show(report: dict[str, Any], json: bool, quiet: bool, file: TextIO | None = None) -> None:

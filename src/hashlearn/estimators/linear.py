@@ -29,7 +29,7 @@ from hashlearn.read.table import Needs
 from hashlearn.settings import PERCEPTRONS, Reading, Settings
 
 
-class _Linear(Learning):
+class Estimator(Learning):
     model_: Model
     report_: dict[str, Any]
 
@@ -67,6 +67,9 @@ class _Linear(Learning):
     def _task(self, settings: Settings, known: list[Any]) -> Settings:
         raise NotImplementedError
 
+    def _prepared(self, data: Data, settings: Settings) -> tuple[Data, Settings]:
+        return data, settings
+
     def _suited(self, settings: Settings, data: Data) -> Settings:
         return settings
 
@@ -87,6 +90,7 @@ class _Linear(Learning):
         data, label, classes = self._labelled(X, y, sample_weight, offset, resume.plan.encoder.kind if resume else None)
         known = [*(() if promised is None else promised), *classes]
         settings = self._task(self._settings(label, isinstance(data, InMemory) and is_texts(data.X)), known)
+        data, settings = self._prepared(data, settings)
         if going_on:
             job = Job(data, replace(settings, solver="online", passes=None, tol=None), resume)
             if resume and isinstance(data, Files):  # a bad row far into the files must not leave it half changed
@@ -139,17 +143,19 @@ class _Linear(Learning):
 
     def _margins(self, X: Any, offset: Any) -> F64:
         check_is_fitted(self)
+        return margins_of(self.model_, self._to_score(X, offset), self.threads)
+
+    def _to_score(self, X: Any, offset: Any) -> Data:
         encoder = self.model_.plan.encoder
         if paths := inputs.as_paths(X, strings_are_paths=len(encoder.fields) != 1):
             if offset is not None:
                 raise InputError("with files, the offset is a column: name it when fitting")
-            return margins_of(self.model_, Files(paths, self._as(Reading)), self.threads)
-        data = InMemory(inputs.in_memory(self, X, encoder.kind), self._as(Reading), offsets=inputs.per_row(offset))
-        return margins_of(self.model_, data, self.threads)
+            return Files(paths, self._as(Reading))
+        return InMemory(inputs.in_memory(self, X, encoder.kind), self._as(Reading), offsets=inputs.per_row(offset))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """A linear model of an amount, from frames, matrices, dicts, text or files."""
 
     quantile: float | None = None
@@ -173,7 +179,7 @@ class Regressor(RegressorMixin, _Linear):  # type: ignore[misc]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A linear model of two classes or many, from frames, matrices, dicts, text or files."""
 
     task: str | None = None

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     model: Model
     id: str | None
     with_margin: bool
+    with_std: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
             scores = [prefix + name for prefix in prefixes for name in self.model.classes]
         else:
             scores = [] if plan.task == "regression" else ["probability" if plan.loss == "logistic" else "score"]
-            scores += ["margin"] * self.with_margin
+            scores += ["margin"] * self.with_margin + ["std"] * self.with_std
         ids = [] if self.id is None else [self.id + "_id" * (self.id in ("prediction", *scores))]
         return [*ids, "prediction", *scores]
 
@@ -41,15 +42,16 @@ class Layout(NamedTuple):
             return NO_STRINGS
         return rows.ids or Strings(NO_STRINGS.text, *np.zeros((2, len(rows)), np.int64))
 
-    def scores(self, margins: F64) -> tuple[I64, F64]:
+    def scores(self, rows: Rows, margins: F64) -> tuple[I64, F64]:
         """Each row's class, as an index into the model's `classes`; and its numbers."""
         if self.model.plan.task == "multiclass":
             margins = margins.take(self.model.class_order, axis=1)
         chosen = (
             margins.argmax(axis=1) if self.model.plan.task == "multiclass" else (margins[:, 0] > 0).astype(np.int64)
         )
-        linked = self.model.link(margins)
-        return chosen, np.hstack([linked, margins]) if self.with_margin else linked
+        numbers = [self.model.link(margins), *[margins] * self.with_margin]
+        numbers += [self.model.deviations(rows)[:, None]] if self.with_std else []
+        return chosen, np.hstack(numbers) if len(numbers) > 1 else numbers[0]
 
 
 def write_predictions(
@@ -60,13 +62,14 @@ def write_predictions(
     parquet: bool = False,
     id: str | None = None,
     with_margin: bool = False,
+    with_std: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     encoder = model.plan.encoder
     name = id or encoder.id
     scoring = Scoring(model, data, threads, progress, id=name, optional=() if id else (name,))
-    layout = Layout(model, _id_column(scoring, name), with_margin)
+    layout = Layout(model, _id_column(scoring, name), with_margin, with_std)
     late_ids = 0
 
     def run(format_rows: Callable[[Rows, F64], Any]) -> Any:
@@ -94,7 +97,7 @@ def _write_csv(layout: Layout, run: Callable[..., Any], out: BinaryIO) -> int:
     labels = locate_in(pack(layout.model.classes)) if layout.model.names else NO_STRINGS
     header, guarded = csv_header(locate_in(pack(layout.names))), 0
     for lines, count in run(
-        lambda rows, margins: csv_lines(layout.ids(rows), labels, *layout.scores(margins), rows.skipped)
+        lambda rows, margins: csv_lines(layout.ids(rows), labels, *layout.scores(rows, margins), rows.skipped)
     ):
         out.write(header)
         out.write(lines)
@@ -114,7 +117,7 @@ def _write_parquet(layout: Layout, run: Callable[..., Any], out: BinaryIO) -> in
     schema = pa.schema((name, pa.string() if at < texts else pa.float64()) for at, name in enumerate(layout.names))
 
     def as_batch(rows: Rows, margins: F64) -> Any:
-        chosen, numbers = layout.scores(margins)
+        chosen, numbers = layout.scores(rows, margins)
         columns = [] if layout.id is None else [string_array(layout.ids(rows))]
         columns += [labels.take(pa.array(chosen, mask=rows.skipped))] if len(labels) else []
         return pa.record_batch(columns + [pa.array(each, mask=rows.skipped) for each in numbers.T], schema=schema)

@@ -27,8 +27,12 @@ _STOPGAP_SECONDS = 2
 
 
 def train(job: Job) -> Trained:
-    refuse_misfits(job)
     try:
+        if job.settings.kernel is not None or (job.resume is not None and job.resume.plan.solver == "kernel"):
+            from hashlearn.jobs.kernel_training import train_kernel
+
+            return train_kernel(job)
+        refuse_misfits(job)
         return _train_online(job) if job.solver == "online" else _train_hybrid(job)
     finally:
         release_spare_memory()
@@ -36,6 +40,8 @@ def train(job: Job) -> Trained:
 
 def refuse_misfits(job: Job) -> None:
     settings = job.settings
+    if settings.budget is not None or settings.update == "voted-perceptron":
+        raise InputError(f"{'--budget' if settings.budget else '--update voted-perceptron'} needs --kernel")
     only_online: dict[str, object] = {"--resume": job.resume, "--save-every": job.saving}
     unfit: dict[str, dict[str, object]] = {
         "hybrid": only_online,

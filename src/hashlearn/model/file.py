@@ -29,7 +29,7 @@ class _Tensor(NamedTuple):
 
 
 def write_model(path: Path, description: dict[str, Any], learned: State | Snapshot) -> None:
-    """`description` is JSON, but for the unsigned `arrays` in it.
+    """`description` is JSON, but for the `arrays` in it.
 
     Streamed rather than handed to the safetensors library, which would need two more copies of the table.
     """
@@ -45,7 +45,7 @@ def write_model(path: Path, description: dict[str, Any], learned: State | Snapsh
         "counts": _Tensor("I64", learned.counts.shape, [learned.counts.copy()]),
         "slots": _Tensor("U32", shape[:1], slots),
         "cells": _Tensor("F32", shape, cells),
-        **{name: _Tensor(f"U{8 * each.itemsize}", each.shape, [each]) for name, each in description["arrays"].items()},
+        **{name: _whole(array) for name, array in description["arrays"].items()},
         "checksum": _Tensor("U32", (1,), []),
     }
     description = {name: value for name, value in description.items() if name != "arrays"}
@@ -56,6 +56,10 @@ def write_model(path: Path, description: dict[str, Any], learned: State | Snapsh
             file.write(part)
             checksum = crc32(part, checksum)
         file.write(checksum.to_bytes(4, "little"))
+
+
+def _whole(array: Any) -> _Tensor:
+    return _Tensor(f"{array.dtype.kind.upper()}{8 * array.itemsize}", array.shape, [array.ravel()])
 
 
 def _header(description: dict[str, Any], tensors: dict[str, _Tensor]) -> bytes:

@@ -55,6 +55,12 @@ class Model:
         return learned
 
     @property
+    def description(self) -> dict[str, Any]:
+        """How it was learned, for a summary."""
+        penalties = (name for name in ("l1", "l2", "l2_by_family") if getattr(self.plan, name))
+        return {name: getattr(self.plan, name) for name in ("loss", "bits", "solver", "update", "rate", *penalties)}
+
+    @property
     def rows(self) -> int:
         """How many rows it has learned from."""
         return int(self._learned.counts[ROWS])
@@ -128,6 +134,10 @@ class Model:
             first += len(block.targets)
         return margins
 
+    def deviations(self, rows: Rows) -> F64:
+        """The standard deviation of each prediction."""
+        raise InputError("--std needs a regression model that was trained with --kernel")
+
     def link(self, margins: F64) -> F64:
         """From raw scores to probabilities or values. Hinge and perceptron scores stay as they are."""
         if self.plan.gives_scores:
@@ -165,6 +175,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     description, snapshot = read_model(Path(path))
     try:
         plan = Plan.from_json(description["plan"], description["arrays"])
+        if "kernel" in description:
+            from hashlearn.model.kernel_model import restored
+
+            return restored(plan, description, snapshot)
         model = Model(plan, description["classes"], snapshot, description["notes"])
         sound = _fits_its_plan(model, snapshot)
     except (KeyError, TypeError, ValueError, IndexError):

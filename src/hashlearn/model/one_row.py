@@ -19,6 +19,7 @@ from hashlearn.read.chunks import append_positions, first_bits
 from hashlearn.read.encoder import Request
 from hashlearn.read.lines import rows_from_one
 from hashlearn.read.records import record_table
+from hashlearn.read.rows import Rows
 from hashlearn.read.scalars import Features, assemble
 from hashlearn.read.table import NO_DECIMAL_MARK, Cells
 from hashlearn.settings import Reading
@@ -49,10 +50,22 @@ class _Buffers(NamedTuple):
     margins: F64
 
 
-def one_row_scorer(model: "Model") -> Scorer:
+def rows_of_one(model: "Model", row: Any) -> Rows:
+    """Any row of any model; or the error, if the row is bad."""
+    encoder = model.plan.encoder
+    request = Request(Reading(), offset=encoder.offset, groups=model.plan.expander.needs_groups)
+    if encoder.kind != "table":
+        return rows_from_one(row, encoder.kind, request.groups)
+    if isinstance(row, str) and len(encoder.fields) == 1:
+        row = {encoder.fields[0].name: row}
+    if not isinstance(row, Mapping):
+        raise InputError(f"predict_one takes a dict by column name, not a {type(row).__name__}")
+    return encoder.rows(record_table([row], "the row", lambda _: "the row"), request)
+
+
+def one_row_scorer(model: "Model", *, linear: bool = True) -> Scorer:
     encoder, link = model.plan.encoder, model.link
     classes, order = model.classes if model.names else [], model.class_order
-    request = Request(Reading(), offset=encoder.offset, groups=model.plan.expander.needs_groups)
     multiclass = model.plan.task == "multiclass"
 
     def answer(margins: F64) -> Any:
@@ -60,16 +73,9 @@ def one_row_scorer(model: "Model") -> Scorer:
         return dict(zip(classes, linked[order].tolist(), strict=True)) if multiclass else float(linked[0])
 
     def carefully(row: Any) -> Any:
-        """Any model and any row; and the error, if the row is bad."""
-        if encoder.kind != "table":
-            return answer(model.margins(rows_from_one(row, encoder.kind, request.groups)))
-        if isinstance(row, str) and len(encoder.fields) == 1:
-            row = {encoder.fields[0].name: row}
-        if not isinstance(row, Mapping):
-            raise InputError(f"predict_one takes a dict by column name, not a {type(row).__name__}")
-        return answer(model.margins(encoder.rows(record_table([row], "the row", lambda _: "the row"), request)))
+        return answer(model.margins(rows_of_one(model, row)))
 
-    if encoder.kind != "table" or encoder.scalars != encoder.fields:
+    if not linear or encoder.kind != "table" or encoder.scalars != encoder.fields:
         return carefully
     return _quick_scorer(model, answer if multiclass else None, carefully)
 

@@ -91,7 +91,7 @@ class Plan:
             "encoder": encoder_from_json(stored["encoder"]),
             "labelling": Labelling(**stored["labelling"]),
             "crosses": tuple(map(tuple, stored["crosses"])),
-            "idf": Idf(arrays["idf_keys"], arrays["idf_steps"]) if arrays else None,
+            "idf": Idf(arrays["idf_keys"], arrays["idf_steps"]) if "idf_keys" in arrays else None,
         }
         return Plan(**stored | nested)
 

@@ -13,6 +13,7 @@ from hashlearn.hashing import hash_name
 from hashlearn.read.atoms import Ways, first_filled, locate, read_columns, reject_faults
 from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells
 from hashlearn.read.dates import ORDERS
+from hashlearn.read.letters import bag_of_bytes
 from hashlearn.read.rows import Rows
 from hashlearn.read.scalars import MOST_FEATURES, SHAPE, Features, assemble_all, insert_bag
 from hashlearn.read.table import Given, Needs, Table, column_key, matches
@@ -183,6 +184,8 @@ class Encoder:
     def _bag(self, table: Table, field: Field, position: int) -> Features:
         if field.role == "text":
             return bag_of_words(locate(table, position), Grams(field.seed, self.ngrams, self.char_ngrams))
+        if field.role == "letters":
+            return bag_of_bytes(locate(table, position))
         if position == ABSENT:
             return bag_of_items(np.zeros(table.count + 1, np.int64), np.zeros(0, np.uint32))
         if (items := table.items(position)) is None:

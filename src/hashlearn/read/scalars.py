@@ -25,7 +25,7 @@ MOST_FEATURES = (1, 4, 8)  # by kind
 COARSE_BITS, FINE_BITS = 0, 2
 # A number's features other than the exact one are its column's seed plus these, plus a bin.
 _MISSING, VALUE_CODE, _COARSE, _FINE = 0, 1, 1 << 12, 1 << 15
-BIN_CODES = range(2, 1 << 16)
+BIN_CODES, FIRST_BIN_CODES = range(2, 1 << 16), (_COARSE, _FINE)
 
 
 class Features(NamedTuple):

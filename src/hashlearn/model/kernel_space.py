@@ -1,0 +1,54 @@
+"""From Rows to the points that a kernel compares."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hashlearn.features.expand import Expander
+from hashlearn.kernels.points import Points, with_indices
+from hashlearn.model.plan import Plan
+from hashlearn.read.encoder import Encoder, Field
+from hashlearn.read.letters import spelled_rows
+from hashlearn.read.roles import ENOUGH_ROWS
+from hashlearn.read.rows import Rows
+from hashlearn.read.scalars import FIRST_BIN_CODES, VALUE_CODE
+from hashlearn.settings import MAX_BITS
+
+
+def for_distances(encoder: Encoder, sample: Sequence[Rows]) -> Encoder:
+    """A number becomes its scaled value alone. Bins bend a line, but they would only make distances jagged."""
+    hashes, values = (np.concatenate([getattr(rows, part) for rows in sample]) for part in ("hashes", "values"))
+    count = sum(map(len, sample))
+
+    def plain(field: Field) -> Field:
+        if count < ENOUGH_ROWS:  # the encoder left it unscaled, and here even a rough scale is better than none
+            seen = values[hashes == (field.seed + VALUE_CODE) % 2**32].astype(np.float64)
+            seen = np.pad(seen, (0, max(count - len(seen), 0)))
+            field = replace(field, centre=float(seen.mean()), scale=float(seen.std()) or 1.0)
+        return replace(field, exact_weight=0.0, origin=-1e39, width=1e300)  # so all fall into the first bins
+
+    return replace(encoder, fields=tuple(plain(each) if each.role == "number" else each for each in encoder.fields))
+
+
+def compares_strings(encoder: Encoder) -> bool:
+    return any(field.role == "letters" for field in encoder.fields)
+
+
+class Space:
+    def __init__(self, plan: Plan) -> None:
+        self._encoder, self._weigh = plan.encoder, plan.expander.weigh
+        self._expander = Expander(MAX_BITS, keep_indices=plan.encoder.kind == "indexed")
+        seeds = np.array([field.seed for field in plan.encoder.fields if field.role == "number"], np.uint32)
+        self._bins = (seeds[:, None] + np.array(FIRST_BIN_CODES, np.uint32)).ravel()
+
+    def points(self, rows: Rows) -> Points:
+        if compares_strings(self._encoder):
+            return spelled_rows(rows)
+        rows = rows.emptied()
+        slots, values = self._expander.place(rows.hashes, self._weigh(rows) if self._weigh else rows.values)
+        if len(self._bins):
+            values[np.isin(rows.hashes, self._bins)] = 0
+        points = with_indices(slots, values.copy(), rows.starts, 1 << MAX_BITS)
+        points.eliminate_zeros()
+        return points
