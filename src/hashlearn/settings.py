@@ -15,6 +15,7 @@ TASKS = ("binary", "multiclass", "regression")
 SOLVERS = ("hybrid", "online", "lbfgs")
 PERCEPTRONS = ("perceptron", "plain-perceptron", "voted-perceptron")  # the first is averaged
 UPDATES = ("adagrad", "normalized", "sgd", "ftrl", *PERCEPTRONS)
+ROLES = {"categorical": "category", "numeric": "number", "text": "text", "dna": "dna"}  # by option
 FORMATS = ("vw", "libsvm", "csv", "tsv", "parquet", "jsonl")
 LOSSES_BY_TASK = {
     "binary": ("logistic", "hinge"),
@@ -94,6 +95,7 @@ class Columns:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    dna: tuple[str, ...] = ()
     ngrams: int | None = None
     char_ngrams: int | None = None
 

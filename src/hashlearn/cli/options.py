@@ -12,6 +12,7 @@ from hashlearn.settings import (
     FORMATS,
     LOSSES,
     MAX_THREADS,
+    ROLES,
     SOLVERS,
     TASKS,
     UPDATES,
@@ -51,6 +52,7 @@ COLUMNS = [
     value("--categorical", "COLUMNS", "Read these as categories.", repeats=True),
     value("--numeric", "COLUMNS", "Read these as numbers.", repeats=True),
     value("--text", "COLUMNS", "Read these as free text.", repeats=True),
+    value("--dna", "COLUMNS", "Read these as DNA sequences, each of one length.", repeats=True),
     value("--ngrams", "N", "Add runs of up to N words to text.", int),
     value("--char-ngrams", "N", "Add runs of 3 to N characters from each word.", int),
     value("--cross crosses", "A:B[:C]", "Cross columns or namespaces, or `all` pairs. Repeatable.", repeats=True),
@@ -104,10 +106,7 @@ def reading_from(given: Given) -> Reading:
 
 
 def settings_from(given: Given) -> Settings:
-    lists = {
-        name: tuple(column for each in given[name] for column in each.split(","))
-        for name in ("ignore", "categorical", "numeric", "text")
-    }
+    lists = {name: tuple(column for each in given[name] for column in each.split(",")) for name in ("ignore", *ROLES)}
     translated: Given = {
         "columns": Columns(**_chosen(Columns, given | lists)),
         "crosses": parse_crosses(given["crosses"]),

@@ -13,6 +13,7 @@ from hashlearn.estimators.parameters import Encoding
 from hashlearn.features.block import Block
 from hashlearn.features.crosses import check_names
 from hashlearn.features.expand import Expander
+from hashlearn.features.kmers import with_dna
 from hashlearn.features.merge import sorted_and_merged
 from hashlearn.jobs.planning import first_needs, sample_data
 from hashlearn.parallel import available_threads
@@ -65,7 +66,8 @@ class Hasher(TransformerMixin, Encoding):  # type: ignore[misc]
         stream = Stream(data, first_needs(settings), settings.threads or available_threads())
         self.encoder_, sample = sample_data(stream, settings, rows=1 if all_text else None)
         check_names(settings.crosses, list({name for rows in sample for name in rows.group_names}))
-        self.expander_ = Expander(int(self.bits or 20), crosses=settings.crosses, signed=bool(self.signed))
+        expander = Expander(int(self.bits or 20), crosses=settings.crosses, signed=bool(self.signed))
+        self.expander_ = with_dna(expander, self.encoder_)
 
     def _transform(self, data: Data) -> Any:
         def hashed(rows: Rows) -> list[Block]:

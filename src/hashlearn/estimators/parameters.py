@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sklearn.base import BaseEstimator
 
 from hashlearn.estimators.inputs import spelled
-from hashlearn.settings import Columns, Reading, Settings, parse_crosses
+from hashlearn.settings import ROLES, Columns, Reading, Settings, parse_crosses
 
 Part = TypeVar("Part", Columns, Reading, Settings)
 Names = str | Sequence[str]
@@ -25,6 +25,7 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
     categorical: Names = ()
     numeric: Names = ()
     text: Names = ()
+    dna: Names = ()
     ngrams: int | None = None
     char_ngrams: int | None = None
     format: str | None = None
@@ -41,7 +42,7 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
         return kind(**given | translated)
 
     def _settings(self, label: str | None, all_text: bool, **more: Any) -> Settings:
-        roles = {name: _names(getattr(self, name)) for name in ("ignore", "categorical", "numeric", "text")}
+        roles = {name: _names(getattr(self, name)) for name in ("ignore", *ROLES)}
         if all_text and not any(roles.values()):
             roles["text"] = ("*",)
         positive, weights = vars(self).get("positive"), vars(self).get("class_weight")

@@ -64,6 +64,11 @@ class Expander:
     def needs_groups(self) -> bool:
         return bool(self.crosses or self.weigh)
 
+    @property
+    def is_costly(self) -> bool:
+        """Expanding is then worth threads of its own."""
+        return bool(self.crosses)
+
     def terms(self, names: tuple[str, ...]) -> Terms:
         return resolve(self.crosses, names)
 

@@ -5,13 +5,23 @@ import numpy as np
 from hashlearn.arrays import U8, U32, Mask, mapped_zeros
 from hashlearn.cluster.communicator import Communicator
 from hashlearn.features.expand import Expander
+from hashlearn.features.kmers import DnaExpander
 from hashlearn.read.cells import NUMBER
 from hashlearn.read.encoder import ID_WEIGHT, Encoder
 from hashlearn.read.rows import Rows
 from hashlearn.read.scalars import BIN_CODES, VALUE_CODE
 
-FAMILIES = ("crosses", "categories", "ids", "words", "bins", "values")  # where slots collide, the later one counts
-CROSS, CATEGORY, ID, WORD, BIN, VALUE = range(len(FAMILIES))
+FAMILIES = (
+    "crosses",
+    "kmers",
+    "spectra",
+    "categories",
+    "ids",
+    "words",
+    "bins",
+    "values",
+)  # where slots collide, the later one counts
+CROSS, KMER, SPECTRUM, CATEGORY, ID, WORD, BIN, VALUE = range(len(FAMILIES))
 _ROWS_FOR_BINS = 20_000
 
 
@@ -23,10 +33,15 @@ class FamilyMarks:
         self._seeds = np.sort(encoder.shapes["seed"][encoder.shapes["kind"] == NUMBER])
         self._has_ids = any(field.exact_weight == ID_WEIGHT for field in encoder.fields)
         # With none of these, whatever is unmarked is a category, and the rows need not be looked at.
-        self._sees_all = bool(expander.crosses) or bool(is_text.any()) or self._has_ids
+        self._sees_all = bool(expander.crosses) or bool(is_text.any()) or self._has_ids or bool(encoder.dna)
         self._marks = mapped_zeros(1 << expander.bits, np.uint8, huge_pages=False)
+        if isinstance(expander, DnaExpander):
+            for indices, is_spectrum in expander.ranges():
+                self._marks[expander.slots_of(indices)] = SPECTRUM if is_spectrum else KMER
 
     def add(self, rows: Rows) -> None:
+        if isinstance(self._expander, DnaExpander):
+            rows, _, _ = self._expander.apart(rows)
         if self._sees_all:
             families = np.full(len(rows.hashes), CATEGORY, np.uint8)
             if self._has_ids:

@@ -97,7 +97,7 @@ class OnlinePass:
             return part.rows, block
 
         # Without crosses, expanding is so quick that it is best done just before learning, while the Block is in cache.
-        threads = job.threads if expander.crosses or hogwild else 1
+        threads = job.threads if expander.is_costly or hogwild else 1
         seen = 0
         with closing(ordered_map(prepare, parts, threads, may_stall=threads > 1 and job.data.may_stall)) as work:
             for rows, block in work:

@@ -12,6 +12,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.classes import Census, asks_for_classes, infer_task
 from hashlearn.features.crosses import check_names
+from hashlearn.features.kmers import indices_for, refuse_crosses
 from hashlearn.features.targets import Names, Targets, drop_negatives, plan_labels
 from hashlearn.jobs.job import Job
 from hashlearn.learn import tuning
@@ -35,7 +36,15 @@ _TRIAL_FEATURES = 1_000_000
 
 def first_needs(settings: Settings) -> Needs:
     columns = settings.columns
-    names = (columns.label, columns.weight, columns.offset, columns.id, *columns.text, *columns.categorical)
+    names = (
+        columns.label,
+        columns.weight,
+        columns.offset,
+        columns.id,
+        *columns.text,
+        *columns.categorical,
+        *columns.dna,
+    )
     return Needs(tuple(name for name in names if name is not None), groups=bool(settings.crosses))
 
 
@@ -61,6 +70,7 @@ def sample_data(
             sample = Sample(tables, limit, not stream.is_all_in_head, stream.threads)
             encoder = make_encoder(sample, settings.columns, stream.data.reading)
         check_names(settings.crosses, encoder.names)
+        refuse_crosses(settings.crosses, encoder)
     else:
         for field in fields(Columns):
             if getattr(settings.columns, field.name):
@@ -110,14 +120,14 @@ def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]
     if task == "multiclass" and encoder.offset is not None:
         raise InputError("--offset is one number a row, so it does not apply to a multiclass task")
     penalised = bool(settings.l1 or (settings.l2 and job.solver == "online"))
-    update = settings.update or ("ftrl" if penalised else "normalized")
+    update = settings.update or ("ftrl" if penalised else "adagrad" if encoder.dna else "normalized")
     if penalised and update != "ftrl" and job.solver == "online":
         raise InputError(f"--update {update} takes no penalty: online, --l1 and --l2 need --update ftrl")
     labelling, names = plan_labels(task, census, settings)
     plan = Plan(
         encoder,
         labelling,
-        bits=int(settings.bits or min(DEFAULT_BITS + max(math.ceil(math.log2(max(len(names), 1) / 16)), 0), 28)),
+        bits=int(settings.bits or _default_bits(encoder, len(names) if task == "multiclass" else 1)),
         crosses=settings.crosses,
         loss=loss,
         quantile=float(settings.quantile or 0.5),
@@ -130,6 +140,12 @@ def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]
         solver=job.solver,
     )
     return plan, names
+
+
+def _default_bits(encoder: Encoder, outputs: int) -> int:
+    kmers = sum(indices_for(column.length) for column in encoder.dna)
+    slots = max(1 << DEFAULT_BITS, outputs << DEFAULT_BITS - 4, outputs * kmers)
+    return min((slots - 1).bit_length(), 28)
 
 
 def look_ahead(stream: Stream, job: Job) -> tuple[Plan, Names, list[Rows]]:

@@ -10,7 +10,7 @@ from hashlearn.arrays import F64, U8
 from hashlearn.cache.batches import no_rows, taken
 from hashlearn.cluster.communicator import gathered, summed
 from hashlearn.errors import InputError
-from hashlearn.features.families import BIN, CATEGORY, CROSS, FAMILIES, ID, VALUE, WORD, FamilyMarks
+from hashlearn.features.families import BIN, CATEGORY, CROSS, FAMILIES, ID, KMER, SPECTRUM, VALUE, WORD, FamilyMarks
 from hashlearn.features.idf import DocumentCounts
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.passes import Examples, draw, shuffled_by_content
@@ -163,6 +163,8 @@ def choose_penalty(plan: Plan, found: Survey, sample: Sample, team: Team, job: J
     first = Penalty(0.0, np.full(len(FAMILIES), unit * length / shape.outputs), families, plan.l2_by_size)
     l2, start = search.run(first, found.zero(numbering.size))
 
-    present = [family for family in (CATEGORY, WORD, BIN, VALUE, ID, CROSS) if family in families] or [CATEGORY]
+    present = [family for family in (CATEGORY, WORD, BIN, VALUE, ID, KMER, SPECTRUM, CROSS) if family in families] or [
+        CATEGORY
+    ]
     by_family = {FAMILIES[family]: float(l2[family]) for family in present} if len(present) > 1 else {}
     return replace(plan, l2=float(l2[present[0]]), l2_by_family=by_family), start if is_whole else None

@@ -7,7 +7,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.classes import canonical
 from hashlearn.model.model import Model
 from hashlearn.read.table import column_key, matches
-from hashlearn.settings import PERCEPTRONS, Settings, option
+from hashlearn.settings import PERCEPTRONS, ROLES, Settings, option
 
 
 def refuse_conflicts(model: Model, settings: Settings) -> None:
@@ -40,7 +40,7 @@ def _comparisons(model: Model, settings: Settings) -> Iterator[tuple[str, Any, A
     for name in "ngrams", "char_ngrams":
         yield name, getattr(columns, name), getattr(encoder, name)
     known = [*encoder.names, *encoder.ignored, encoder.label, encoder.weight, encoder.offset, encoder.id]
-    for name, role in ("ignore", None), ("categorical", "category"), ("numeric", "number"), ("text", "text"):
+    for name, role in ("ignore", None), *ROLES.items():
         for pattern in getattr(columns, name):
             if role and not any(matches(each, pattern) for each in known if each is not None):
                 yield name, pattern, "no such column"

@@ -123,7 +123,9 @@ def _one_pass(model: Model, stream: Stream, request: Request, job: Job) -> Train
             groups.update(dict.fromkeys(rows.group_names))
             yield rows
 
-    if model.plan.crosses:  # parsing is then the lesser part, and its threads would only push the others aside
+    if (
+        model.plan.expander.is_costly
+    ):  # parsing is then the lesser part, and its threads would only push the others aside
         stream.threads = max(job.threads // 2, 1)
     online = OnlinePass(model, job)
     job.progress.stage("learning", job.data.size)

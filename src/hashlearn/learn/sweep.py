@@ -8,6 +8,7 @@ import numpy as np
 from hashlearn.arrays import F32, F64, mapped_zeros
 from hashlearn.features.block import Block, row_of
 from hashlearn.learn.losses import Loss, slope, value
+from hashlearn.learn.sequences import Sequences
 from hashlearn.native.intrinsics import exp, prefetch
 from hashlearn.native.jit import f32, f64, i64, kernel, u64
 from hashlearn.native.lanes import WIDTH, load, spread, store
@@ -21,7 +22,7 @@ class Batches(Protocol):
     """All the rows, in parts that any thread can fetch."""
 
     def __len__(self) -> int: ...
-    def __getitem__(self, number: int, /) -> Iterable[Block]: ...
+    def __getitem__(self, number: int, /) -> Iterable[Block | Sequences]: ...
 
 
 class Share:
@@ -48,8 +49,15 @@ class Share:
         self.totals[:] = 0
         since_flush = 0
         for block in (block for number in numbers for block in blocks[number]):
+            if isinstance(block, Sequences):
+                others = block.others._replace(offsets=block.margins(self.cells))
+                pulls = np.empty(len(others.offsets), np.float32)
+                _sweep(loss, others, self.cells, intercepts[0], self.totals, self._work, pulls)
+                block.add_gradient(self.cells, pulls)
+                _flush(self.gradient, self.hot)
+                continue
             if len(intercepts) == 1:
-                _sweep(loss, block, self.cells, intercepts[0], self.totals, self._work)
+                _sweep(loss, block, self.cells, intercepts[0], self.totals, self._work, None)
             else:
                 _sweep_classes(block, self.weights, self.gradient, intercepts, self.totals, self._work, self._lanes)
             since_flush += len(block.slots)
@@ -105,7 +113,7 @@ def _drain(gradient: F32, out: F32, adding: bool) -> None:
 
 
 @kernel
-def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, work: F64) -> None:
+def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, work: F64, pulls: F32 | None) -> None:
     summed_loss = summed_slope = 0.0
     for first in range(0, len(block.weights), _GROUP):
         group = min(_GROUP, len(block.weights) - first)
@@ -129,6 +137,8 @@ def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, 
         for member in range(group):
             slots, values, _ = row_of(block, first + member)
             pull = f32(work[member])
+            if pulls is not None:
+                pulls[first + member] = pull
             for at in range(len(slots)):
                 cells[slots[at], 1] += pull * values[at]
     totals[0] += summed_loss

@@ -12,6 +12,7 @@ from hashlearn.arrays import Mask
 from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander
 from hashlearn.features.idf import Idf
+from hashlearn.features.kmers import with_dna
 from hashlearn.features.targets import Labelling
 from hashlearn.learn.losses import Loss, make_loss
 from hashlearn.learn.perceptron import Perceptron
@@ -57,7 +58,8 @@ class Plan:
     def expander(self) -> Expander:
         keep_indices = self.encoder.kind == "indexed" and self.task != "multiclass"
         weigh = functools.partial(self.idf.weigh, is_text=self.is_text) if self.idf else None
-        return Expander(self.bits, keep_indices, self.crosses, weigh=weigh)
+        expander = Expander(self.bits, keep_indices, self.crosses, weigh=weigh)
+        return with_dna(expander, self.encoder, one_output=self.task != "multiclass")
 
     @property
     def is_text(self) -> Mask:

@@ -13,8 +13,9 @@ from hashlearn.hashing import hash_name
 from hashlearn.read.atoms import Ways, first_filled, locate, read_columns, reject_faults
 from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells
 from hashlearn.read.dates import ORDERS
+from hashlearn.read.dna import pack_letters
 from hashlearn.read.letters import bag_of_bytes
-from hashlearn.read.rows import Rows
+from hashlearn.read.rows import NO_GROUP, Rows
 from hashlearn.read.scalars import MOST_FEATURES, SHAPE, Features, assemble_all, insert_bag
 from hashlearn.read.table import Given, Needs, Table, column_key, matches
 from hashlearn.read.words import Grams, bag_of_items, bag_of_words
@@ -41,6 +42,8 @@ class Field:
     crossed_exactly: bool = False
     timed: bool = True
     order: str | None = None
+    length: int = 0  # of DNA
+    middle: int = 0  # where its second half starts
 
     @property
     def seed(self) -> int:
@@ -73,7 +76,7 @@ class Origins(NamedTuple):
 @dataclass(frozen=True)
 class Encoder:
     kind: str  # a key of INPUT_NAMES; all but tables arrive hashed
-    fields: tuple[Field, ...] = ()  # single values in name order, then bags in name order
+    fields: tuple[Field, ...] = ()  # single values in name order, then bags, then DNA
     label: str | None = None
     weight: str | None = None
     offset: str | None = None
@@ -90,6 +93,10 @@ class Encoder:
     @functools.cached_property
     def scalars(self) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.role in KINDS)
+
+    @functools.cached_property
+    def dna(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.role == "dna")
 
     @functools.cached_property
     def ways(self) -> Ways:
@@ -128,7 +135,9 @@ class Encoder:
         ways = self._ways_in(positions, extras, request.reading)
         atoms, faults = read_columns(table, ways)
 
-        features = self._features(table, atoms, positions, request.groups)
+        columns = zip(self.dna, positions[len(positions) - len(self.dna) :], strict=True)
+        packed = [pack_letters(locate(table, position), field.length, field.name) for field, position in columns]
+        features = self._features(table, atoms, positions, [each.words for each in packed], request.groups)
         count = features.starts[-1]
         read = {name: numbers.copy() for name, numbers in zip(extras, atoms.numbers[len(self.scalars) :], strict=True)}
         given = table.given or Given(np.full(table.count, math.nan), str, np.ones(table.count), np.zeros(table.count))
@@ -153,6 +162,8 @@ class Encoder:
             rows.reject(table.broken, str, skip=True)
         if faults:
             reject_faults(rows, table, ways, atoms, len(self.scalars), skip)
+        for each in packed:
+            rows.reject(each.bad, each.cause, skip=skip)
         _reject_bad_weights_and_offsets(rows, table, extras, skip)
         return rows
 
@@ -165,9 +176,11 @@ class Encoder:
             ways["order"] = ORDERS[reading.dates]
         return ways
 
-    def _features(self, table: Table, atoms: Atoms, positions: list[int], with_groups: bool) -> Features:
-        groups = range(len(self.scalars), len(self.fields))
-        bags = [self._bag(table, self.fields[group], positions[group]) for group in groups]
+    def _features(
+        self, table: Table, atoms: Atoms, positions: list[int], dna: list[Features], with_groups: bool
+    ) -> Features:
+        groups = range(len(self.scalars), len(self.fields) - len(dna))
+        bags = [self._bag(table, self.fields[group], positions[group]) for group in groups] + dna
         room_after = sum((np.diff(bag.starts) for bag in bags), np.zeros(table.count, np.int64))
         room = table.count * self.most_scalar_features + int(room_after.sum())
         features = Features(
@@ -177,7 +190,7 @@ class Encoder:
             recycled(room * with_groups, np.int32),
         )
         assemble_all(atoms, self.shapes, room_after, features)
-        for group, bag in zip(groups, bags, strict=True):
+        for group, bag in zip([*groups, *[NO_GROUP] * len(dna)], bags, strict=True):
             insert_bag(bag, group, room_after, features)
         return features
 

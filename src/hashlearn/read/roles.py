@@ -15,17 +15,17 @@ from hashlearn.parallel import ordered_map
 from hashlearn.read import cells as cell
 from hashlearn.read.atoms import first_filled, locate, read_columns
 from hashlearn.read.dates import DAY
+from hashlearn.read.dna import measure
 from hashlearn.read.encoder import ID_WEIGHT, KINDS, Encoder, Field, Request
 from hashlearn.read.scalars import FINE_BITS, bin_of
 from hashlearn.read.table import Table, column_key, matches
-from hashlearn.settings import Columns, Reading
+from hashlearn.settings import ROLES, Columns, Reading
 
 MAX_COLUMNS = 100_000
 ENOUGH_ROWS = 50  # fewer say too little to choose anything from
 
 _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # what pandas and R call the index that they save
 _PURPOSES = ("label", "weight", "offset", "id")
-_ROLE_OF_OPTION = {"categorical": "category", "numeric": "number", "text": "text"}
 _NEGLIGIBLE = 1e-100  # the square of anything much smaller is 0, and gives no spread to scale by
 _SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*[$€£¥₹%])\)?")
 _MANY_NUMBERS = 20
@@ -111,7 +111,7 @@ def _check_names(sample: Sample, columns: Columns) -> None:
             refuse(option, name)
     if first.open_ended and sample.more_follow:  # the name may be a key of later rows
         return
-    for option in "ignore", *_ROLE_OF_OPTION:
+    for option in "ignore", *ROLES:
         for pattern in getattr(columns, option):
             if not any(matches(name, pattern) for name in sample.names):
                 refuse(option, pattern)
@@ -131,7 +131,7 @@ def _fit_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
         raise InputError("--ngrams and --char-ngrams need a column of text, and there is none; name one with --text")
     return Encoder(
         "table",
-        tuple(sorted(fields, key=lambda field: (field.role not in KINDS, column_key(field.name)))),
+        tuple(sorted(fields, key=lambda field: (field.role not in KINDS, field.role == "dna", column_key(field.name)))),
         columns.label,
         columns.weight,
         columns.offset,
@@ -151,7 +151,7 @@ def _is_free(name: str, columns: Columns) -> bool:
 
 def _asked_roles(sample: Sample, columns: Columns) -> dict[str, str]:
     roles: dict[str, str] = {}
-    for option, role in _ROLE_OF_OPTION.items():
+    for option, role in ROLES.items():
         for pattern in getattr(columns, option):
             for name in _named_by(pattern, sample, columns):
                 if not _is_free(name, columns) or roles.setdefault(name, role) != role:
@@ -176,6 +176,10 @@ def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Re
         if field.role == "number" or (not field.role and _is_numeric(sample, name, values, states, counts)):
             present = values[~np.isnan(values)]
             fields.append(_fit_number(replace(field, role="number"), np.where(abs(present) < _NEGLIGIBLE, 0, present)))
+        elif field.role == "dna":
+            sequences = sample.strings(name, states != cell.MISSING, limit=1000)
+            length, middle = measure(sequences, sample.tables[0].source, name)
+            fields.append(replace(field, length=length, middle=middle))
         elif field.role:
             fields.append(field)
         else:

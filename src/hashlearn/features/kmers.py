@@ -1,0 +1,293 @@
+"""The features of DNA, as in Sonnenburg and Franc (2010). `docs/model-format.md` specifies them.
+
+Weighted degree: each position, with each length k up to 20, owns 4,096 indices, and its k-mer takes one of them.
+Spectra: each half of the sequence counts its k-mers up to 8, wherever they stand.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hashlearn.arrays import F32, F64, I64, U8, U32, U64, recycled
+from hashlearn.errors import InputError, quoted
+from hashlearn.features.block import Block
+from hashlearn.features.crosses import Cross
+from hashlearn.features.expand import Expander, Part, Scheme, place
+from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
+from hashlearn.read.dna import LETTERS, PER_WORD, words_for
+from hashlearn.read.encoder import Encoder, Field
+from hashlearn.read.rows import Rows
+from hashlearn.read.table import column_key
+
+DEGREE, SPECTRUM_DEGREE = 20, 8
+BUCKET_BITS = 12
+BUCKETS = 1 << BUCKET_BITS
+EXACT_DEGREE = BUCKET_BITS // 2  # k-mers up to this length need no hashing
+
+_K = np.arange(DEGREE + 1)
+LEVELS = (4**_K - 4) // 3  # where the k-mers start, in a list of all 1-mers, then all 2-mers, and so on
+SPECTRUM = int(LEVELS[SPECTRUM_DEGREE + 1])
+_DEGREE_SQUARES = 2 * (DEGREE + 1 - _K) / (DEGREE * (DEGREE + 1)) * (_K > 0)
+_SUMMED_SQUARES = _DEGREE_SQUARES.cumsum()
+
+# Multiply-shift hashing by the golden ratio. Shifting the factor up also drops the letters after the k-mer.
+_GOLDEN = 0x9E3779B97F4A7C15
+_FACTORS = np.array(
+    [(_GOLDEN >> 64 - 2 * k | 1 if k > EXACT_DEGREE else 1) << 64 - 2 * k if k else 0 for k in range(DEGREE + 1)],
+    np.uint64,
+)
+
+STRAND = np.dtype(
+    [
+        *((name, "i8") for name in ("length", "middle", "first_word", "first_index")),
+        ("degree_values", "f4", DEGREE + 1),  # by k, for a row whose letters are all known
+        ("spectrum_values", "f4", (2, SPECTRUM_DEGREE + 1)),
+    ]
+)
+Strands = np.ndarray[tuple[int, ...], np.dtype[np.void]]
+
+
+def indices_for(length: int) -> int:
+    return length * DEGREE * BUCKETS + 2 * SPECTRUM
+
+
+def _degree_values(length: int) -> F64:
+    return np.sqrt(_DEGREE_SQUARES / (_DEGREE_SQUARES @ np.maximum(length - _K + 1, 0)))
+
+
+def _spectrum_values(length: int) -> F64:
+    """By k: what one occurrence adds, so that a half of random letters has the squared length 1/2."""
+    k = _K[: SPECTRUM_DEGREE + 1]
+    count = np.maximum(length - k + 1, 1)
+    return np.asarray(np.sqrt(0.5 / SPECTRUM_DEGREE / (count + count * (count - 1) / 4.0**k)))
+
+
+class Scratch(NamedTuple):
+    windows: U64  # by position: the letters from there on, the first one lowest
+    runs: U8  # and how many of them are known, up to DEGREE
+    counts: U32  # of one half's k-mers; all 0 between uses
+
+
+class Kmers(NamedTuple):
+    """One row's features of DNA."""
+
+    slots: U32
+    values: F32
+    name: Callable[[int], tuple[str, str]]  # of the feature at that place in `slots`: its column, and what it is
+
+
+@dataclass(frozen=True)
+class DnaExpander(Expander):
+    """Puts the k-mers of a row after its other features."""
+
+    columns: tuple[Field, ...] = ()
+    keep_kmers: bool = True  # an index that fits the table is the slot
+
+    @functools.cached_property
+    def strands(self) -> Strands:
+        strands, word, index = [], 0, 0
+        for column in self.columns:
+            halves = column.middle, column.length - column.middle
+            values = _degree_values(column.length), list(map(_spectrum_values, halves))
+            strands.append((column.length, column.middle, word, index, *values))
+            word, index = word + words_for(column.length), index + indices_for(column.length)
+        return np.array(strands, STRAND)
+
+    @functools.cached_property
+    def words(self) -> int:
+        return sum(words_for(column.length) for column in self.columns)
+
+    @functools.cached_property
+    def indices(self) -> int:
+        return sum(indices_for(column.length) for column in self.columns)
+
+    @property
+    def kmer_scheme(self) -> Scheme:
+        return self.scheme._replace(kept_below=self.keep_kmers << self.bits)
+
+    @property
+    def is_direct(self) -> bool:
+        """Every index is a slot."""
+        return self.indices <= self.kmer_scheme.kept_below
+
+    @property
+    def is_costly(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def others(self) -> Expander:
+        """For the other columns."""
+        return Expander(self.bits, self.keep_indices, self.crosses, self.signed, self.weigh)
+
+    def ranges(self) -> Iterator[tuple[U32, bool]]:
+        """All the indices, a position at a time, and whether they are those of the spectra."""
+        for length, first in self.strands[["length", "first_index"]].tolist():
+            for position in range(length + 1):
+                count = DEGREE * BUCKETS if position < length else 2 * SPECTRUM
+                yield np.arange(count, dtype=np.uint32) + (first + position * DEGREE * BUCKETS), position == length
+
+    def slots_of(self, indices: U32) -> U32:
+        return Expander(self.bits, self.keep_kmers).place(indices, np.ones(len(indices), np.float32))[0]
+
+    def apart(self, rows: Rows) -> tuple[Rows, U32, F32]:
+        """The rows without their DNA; and by row, its words and their values."""
+        sizes = np.diff(rows.starts)
+        is_dna = np.zeros(len(rows.hashes), np.bool_)
+        at = (rows.starts[1:, None] - self.words + np.arange(self.words))[sizes > 0]
+        is_dna[at] = True
+        words, marks = (
+            np.zeros((len(rows), self.words), np.uint32),
+            np.full((len(rows), self.words), 1 << PER_WORD, np.float32),
+        )
+        words[sizes > 0], marks[sizes > 0] = rows.hashes[at], rows.values[at]  # an emptied row has no known letter
+        rest = replace(
+            rows,
+            starts=np.concatenate(([0], np.maximum(sizes - self.words, 0).cumsum())),
+            hashes=rows.hashes[~is_dna],
+            values=rows.values[~is_dna],
+            groups=None if rows.groups is None else rows.groups[~is_dna],
+        )
+        return rest, words, marks
+
+    def expand(self, part: Part) -> Block:
+        rest, words, marks = self.apart(part.rows)
+        others = self.others.expand(Part(rest, self.others._expanded_starts(rest)))
+        return self._joined(others, words, marks, None if self.is_direct else self.kmer_scheme)
+
+    def kmers(self, rows: Rows, row: int) -> Kmers:
+        """The features that end this row in its Block, and a way to name them."""
+        _, words, marks = self.apart(rows.cut(row, row + 1))
+        nothing = Block(np.zeros(2, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32), *np.zeros((3, 1)))
+        indices, placed = (self._joined(nothing, words, marks, scheme) for scheme in (None, self.kmer_scheme))
+        return Kmers(placed.slots, placed.values, lambda at: self._name(int(indices.slots[at]), words[0]))
+
+    def _name(self, index: int, words: U32) -> tuple[str, str]:
+        number = int(np.searchsorted(self.strands["first_index"], index, side="right")) - 1
+        length, middle, first_word, first_index, *_ = self.strands[number].item()
+        position, k = divmod((index - first_index) // BUCKETS, DEGREE)
+        if position < length:
+            code = int.from_bytes(words[first_word:].tobytes(), "little") >> 2 * position
+            k, where = k + 1, f"at {position + 1}"
+        else:
+            half, index = divmod(index - first_index - length * DEGREE * BUCKETS, SPECTRUM)
+            k = int(np.searchsorted(LEVELS, index, side="right")) - 1
+            code, where = index - int(LEVELS[k]), f"in {middle + 1}-{length}" if half else f"in 1-{middle}"
+        return self.columns[number].name, "".join(LETTERS[code >> 2 * at & 3] for at in range(k)) + f" {where}"
+
+    @functools.cached_property
+    def _most_kmers(self) -> int:
+        return sum(column.length for column in self.columns) * (DEGREE + SPECTRUM_DEGREE)
+
+    def _expanded_starts(self, rows: Rows) -> I64:
+        """At the most: how many distinct k-mers a row has shows only when they are made."""
+        return super()._expanded_starts(rows) + self._most_kmers * np.arange(len(rows) + 1)
+
+    def _joined(self, others: Block, words: U32, marks: F32, scheme: Scheme | None) -> Block:
+        room, longest = len(others.slots) + len(words) * self._most_kmers + 1, int(self.strands["length"].max())
+        block = others._replace(
+            starts=np.zeros_like(others.starts), slots=recycled(room, np.uint32), values=recycled(room, np.float32)
+        )
+        scratch = Scratch(np.empty(longest, np.uint64), np.empty(longest, np.uint8), np.zeros(SPECTRUM, np.uint32))
+        _expand(self.strands, words, marks, others, scheme, scratch, block)
+        return block._replace(slots=block.slots[: block.starts[-1]], values=block.values[: block.starts[-1]])
+
+
+def refuse_crosses(crosses: Sequence[Cross], encoder: Encoder) -> None:
+    """A glob, or `all`, passes DNA by."""
+    for cross in crosses:
+        for column in encoder.dna:
+            if column_key(column.name) in map(column_key, cross):
+                raise InputError(f"--cross {':'.join(cross)}: {quoted(column.name)} is DNA, which cannot be crossed")
+
+
+def with_dna(expander: Expander, encoder: Encoder, *, one_output: bool = True) -> Expander:
+    """With many outputs a feature takes a run of slots, so neighbouring indices must be scattered."""
+    return DnaExpander(**vars(expander), columns=encoder.dna, keep_kmers=one_output) if encoder.dna else expander
+
+
+@inline
+def _unpack(words: U32, marks: F32, length: int, scratch: Scratch) -> tuple[float, bool]:
+    """Returns the squared length of the weighted-degree features before they are scaled, and if all are there."""
+    window, run, squares, all_known = u64(0), 0, 0.0, True
+    for position in range(length - 1, -1, -1):
+        word, place_in_word = u64(position) // u64(PER_WORD), u64(position) % u64(PER_WORD)
+        window = window << u64(2) | u64(words[word]) >> u64(2) * place_in_word & u64(3)
+        run = 0 if u64(marks[word] - f32(1)) >> place_in_word & u64(1) else min(run + 1, DEGREE)
+        scratch.windows[u64(position)], scratch.runs[u64(position)] = window, run
+        squares, all_known = squares + _SUMMED_SQUARES[u64(run)], all_known & (run > 0)
+    return squares, all_known
+
+
+@inline
+def hash_of_length(k: int) -> tuple[int, int]:
+    """The factor and the shift that take a window to the bucket of its k-mer."""
+    return _FACTORS[u64(k)], u64(64 - 2 * min(k, EXACT_DEGREE))
+
+
+@inline
+def _weighted_degree(strand: Any, squares: float, all_known: bool, scratch: Scratch, indices: U32, values: F32) -> int:
+    count = 0
+    for k in range(1, min(DEGREE, strand.length) + 1):
+        factor, shift = hash_of_length(k)
+        windows, out, first = (
+            scratch.windows[: strand.length - k + 1],
+            indices[count:],
+            strand.first_index + (k - 1) * BUCKETS,
+        )
+        for position in range(len(windows)):
+            out[position] = u32(first + position * DEGREE * BUCKETS) + u32(windows[position] * factor >> shift)
+        kept = len(windows) if all_known else 0
+        for position in range(kept, len(windows)):
+            out[u64(kept)] = out[position]
+            kept += scratch.runs[position] >= k
+        same, value = values[count : count + kept], f32(np.sqrt(_DEGREE_SQUARES[k] / squares))
+        for at in range(kept):
+            same[at] = value
+        count += kept
+    return count
+
+
+@inline
+def _spectrum(windows: U64, runs: U8, first: int, by_k: F32, counts: U32, indices: U32, values: F32) -> int:
+    count = 0
+    for k in range(1, min(SPECTRUM_DEGREE, len(windows)) + 1):
+        level, mask, start = counts[LEVELS[k] :], u64(4**k - 1), count
+        for position in range(len(windows) - k + 1):
+            code, is_known = windows[position] & mask, runs[position] >= k
+            indices[u64(count)] = code
+            count += is_known & (level[code] == 0)
+            level[code] += is_known
+        for at in range(start, count):
+            code = u64(indices[u64(at)])
+            indices[u64(at)], values[u64(at)] = first + LEVELS[k] + i64(code), f32(level[code]) * by_k[k]
+            level[code] = 0
+    return count
+
+
+@kernel
+def _expand(
+    strands: Strands, words: U32, marks: F32, others: Block, scheme: Scheme | None, scratch: Scratch, block: Block
+) -> None:
+    count, slots, values = 0, block.slots, block.values
+    for row in range(len(words)):
+        for at in range(others.starts[row], others.starts[row + 1]):
+            slots[u64(count)], values[u64(count)] = others.slots[u64(at)], others.values[u64(at)]
+            count += 1
+        start = count
+        for strand in strands:
+            squares, all_known = _unpack(
+                words[row, strand.first_word :], marks[row, strand.first_word :], strand.length, scratch
+            )
+            count += _weighted_degree(strand, squares, all_known, scratch, slots[count:], values[count:])
+            for half in range(2):
+                span = slice(strand.middle, strand.length) if half else slice(0, strand.middle)
+                first = strand.first_index + strand.length * DEGREE * BUCKETS + half * SPECTRUM
+                by_k = strand.spectrum_values[half]
+                windows, runs = scratch.windows[span], scratch.runs[span]
+                count += _spectrum(windows, runs, first, by_k, scratch.counts, slots[count:], values[count:])
+        if scheme is not None:
+            place(scheme, slots[start:count], values[start:count], slots[start:count], values[start:count])
+        block.starts[row + 1] = count
