@@ -17,16 +17,16 @@ from hashlearn.read.data import Data, Files
 from hashlearn.read.encoder import Encoder, Request
 from hashlearn.read.stream import Stream
 
-_MEMORY = 1 << 27
+MEMORY = 1 << 27
 
 
 def memory_for(data: Data) -> int:
     """Bytes that one cache may hold before it goes to disk. Whoever has their data in memory has room for more."""
-    return _MEMORY if isinstance(data, Files) else max(_MEMORY, physical_memory() // 16)
+    return MEMORY if isinstance(data, Files) else max(MEMORY, physical_memory() // 16)
 
 
 def new_cache(job: Job, data: Data, census: Census) -> RowCache:
-    surely_large = isinstance(data, Files) and (data.size or 0) > 4 * _MEMORY
+    surely_large = isinstance(data, Files) and (data.size or 0) > 4 * MEMORY
     return RowCache.empty(data.name, census, 0 if surely_large else memory_for(data), job.cache_folder)
 
 
@@ -43,10 +43,7 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
     paths = [Path(file.name).resolve() for file in data.files]
     path = job.cache_folder / f"{digest((paths, [file.span for file in data.files]))}.rows"
     how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, counts_only)
-    # The time of the last change, unlike that of modification, cannot be set back.
-    key = digest(
-        (how, [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)])
-    )
+    key = digest((how, versions_of(paths)))
     if cache.reopen(path, key):
         job.progress.tell(f"Using the cache {path}")
         cache.notes["cache"] = "reused"
@@ -77,6 +74,11 @@ def read_into(
     finally:
         cache.flush()
     cache.notes = dict(tally.report())
+
+
+def versions_of(paths: list[Path]) -> list[tuple[int, ...]]:
+    """The time of the last change, unlike that of modification, cannot be set back."""
+    return [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)]
 
 
 def digest(value: object) -> str:

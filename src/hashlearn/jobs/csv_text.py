@@ -60,7 +60,7 @@ def _write_lines(ids: Strings, labels: Strings, chosen: I64, numbers: F64, empty
             at, count = _write_text(labels, chosen[row], out, at)
             guarded += count
         for column in range(numbers.shape[1]):
-            at = at if empty[row] else _write_number(numbers[row, column], out, at)
+            at = at if empty[row] else write_number(numbers[row, column], _DIGITS, out, at)
             out[at] = COMMA
             at += 1
         if at == line + 1:  # readers would pass over a blank line
@@ -93,7 +93,8 @@ def _write_text(strings: Strings, index: int, out: U8, at: int) -> tuple[int, in
 
 
 @inline
-def _write_number(number: float, out: U8, at: int) -> int:
+def write_number(number: float, length: int, out: U8, at: int) -> int:
+    """With `length` significant digits, as %g would."""
     size = abs(number)
     if size < 1e-280:
         out[at] = ZERO
@@ -105,26 +106,27 @@ def _write_number(number: float, out: U8, at: int) -> int:
         return at + 3
     power = (math.frexp(size)[1] - 1) * 1233 >> 12  # log10(size) rounded down, or one less
     power += (size >= _TENS[300 + power + 1]) - (size < _TENS[300 + power])
-    digits = u64(size * _TENS[300 + _DIGITS - 1 - power] + 0.5)
-    if f64(digits) >= _TENS[300 + _DIGITS]:
+    digits = u64(size * _TENS[300 + length - 1 - power] + 0.5)
+    if f64(digits) >= _TENS[300 + length]:
         digits, power = digits // u64(10), power + 1
-    plain = -5 < power < _DIGITS
+    plain = -5 < power < length
     before_point = power + 1 if plain else 1
     if before_point <= 0:
         store_word(out, at, _ZERO_POINT_ZEROS)
         at += 1 - before_point
     else:
         out[at + before_point] = POINT
-    for place in range(_DIGITS - 1, -1, -1):
+    for place in range(length - 1, -1, -1):
         out[u64(at + place + (place >= before_point))] = ZERO + i64(digits % u64(10))
         digits //= u64(10)
-    at += _DIGITS + 1
+    at += length + 1
     while out[at - 1] == ZERO:
         at -= 1
     at -= i64(out[at - 1] == POINT)
     if plain:
         return at
     out[at], out[at + 1] = LOWER_E, MINUS if power < 0 else PLUS
-    for place, ten in enumerate((100, 10, 1)):
-        out[at + 2 + place] = ZERO + abs(power) // ten % 10
-    return at + 5
+    out[at + 2] = ZERO + abs(power) // 100
+    at += abs(power) >= 100
+    out[at + 2], out[at + 3] = ZERO + abs(power) // 10 % 10, ZERO + abs(power) % 10
+    return at + 4

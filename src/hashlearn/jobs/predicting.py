@@ -32,7 +32,7 @@ class Layout(NamedTuple):
             prefixes = ["score_" if plan.gives_scores else "p_", "margin_"][: 1 + self.with_margin]
             scores = [prefix + name for prefix in prefixes for name in self.model.classes]
         else:
-            scores = [] if plan.task == "regression" else ["probability" if plan.loss == "logistic" else "score"]
+            scores = [] if plan.task == "regression" else ["score" if plan.gives_scores else "probability"]
             scores += ["margin"] * self.with_margin + ["std"] * self.with_std
         ids = [] if self.id is None else [self.id + "_id" * (self.id in ("prediction", *scores))]
         return [*ids, "prediction", *scores]

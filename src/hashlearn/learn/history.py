@@ -18,8 +18,8 @@ _TILE = 1024  # items that stay in the first cache while every vector passes by
 class History:
     """Pair i is the step s in `vectors[2i]` and the change of the gradient y in `vectors[2i + 1]`."""
 
-    def __init__(self, size: int, team: Team, cluster: Communicator) -> None:
-        self._capacity = min(max(_BYTES // (8 * size), 3), 10)
+    def __init__(self, size: int, team: Team, cluster: Communicator, pairs: int | None = None) -> None:
+        self._capacity = pairs or min(max(_BYTES // (8 * size), 3), 10)
         self._vectors = mapped_zeros(2 * self._capacity * size, np.float32).reshape(-1, size)
         self._with_y = np.zeros((2 * self._capacity, self._capacity))  # each vector's product with each y
         self._pairs: list[int] = []  # oldest first

@@ -34,10 +34,17 @@ class Iterate(NamedTuple):
 class Minimiser:
     """Iterating over it gives the start and then each better point. Afterwards, `stopped` says why it ended."""
 
-    def __init__(self, objective: Objective, tolerance: float, most_passes: int, scales: tuple[float, float]) -> None:
-        """Progress is judged against the objective, kept between the two `scales`."""
+    def __init__(
+        self,
+        objective: Objective,
+        tolerance: float,
+        most_passes: int,
+        scales: tuple[float, float],
+        pairs: int | None = None,
+    ) -> None:
+        """Progress is judged against the objective, kept between the two `scales`. It remembers that many `pairs`."""
         self.objective, self._tolerance, self._most_passes, self._scales = objective, tolerance, most_passes, scales
-        self.passes, self.stopped = 0, ""
+        self.passes, self.stopped, self._pairs = 0, "", pairs
         self._team, self._cluster = objective.problem.team, objective.problem.cluster
         self._lasso = objective.lasso
         self._gradient, self._trial_gradient, self._trial, self._direction = np.zeros(
@@ -46,7 +53,7 @@ class Minimiser:
         self.best = self._evaluate(objective.start, self._gradient)
 
     def __iter__(self) -> Iterator[Iterate]:
-        history, values = History(len(self._gradient), self._team, self._cluster), [self.best.value]
+        history, values = History(len(self._gradient), self._team, self._cluster, self._pairs), [self.best.value]
         yield self.best
         while not self.stopped:
             steepest = self._steepest()

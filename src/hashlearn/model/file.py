@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -18,6 +19,7 @@ from hashlearn.learn.state import State
 from hashlearn.model.weights import SlotsInUse, Snapshot
 
 FORMAT_VERSION = 1
+VW_IDENTITY = "murmur3-x86-32/vw/9"
 _KEY = "hashlearn"
 _MAGIC = b'{"__metadata__":{"%s":' % _KEY.encode()
 
@@ -74,6 +76,12 @@ def _header(description: dict[str, Any], tensors: dict[str, _Tensor]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
+def is_from_vw(path: Path) -> bool:
+    """Its models begin with their version."""
+    with path.open("rb") as file:
+        return bool(re.match(rb"[\x04-\x20]\0\0\0\d+\.\d+", file.read(12)))
+
+
 def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
     from safetensors import SafetensorError, safe_open
 
@@ -82,7 +90,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
     try:
         with safe_open(path, "numpy") as stored:
             description = json.loads(stored.metadata()[_KEY])
-            if description["version"] > FORMAT_VERSION or description["hash"] != hashing.IDENTITY:
+            if description["version"] > FORMAT_VERSION or description["hash"] not in (hashing.IDENTITY, VW_IDENTITY):
                 raise InputError(
                     f"{path}: the model has format {description['version']} and the hash {description['hash']}, but "
                     f"this release knows format {FORMAT_VERSION} and {hashing.IDENTITY}; upgrade hashlearn"

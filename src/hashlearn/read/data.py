@@ -104,7 +104,7 @@ class Files:
         for name in "no_header", "delimiter", "decimal", "dates":
             if getattr(self.reading, name):
                 raise InputError(f"{option(name)} is for tables, and {file.name} is not one; see --format")
-        read = read_vw if form == "vw" else read_libsvm
+        read: Any = functools.partial(read_vw, hashing=needs.hashing) if form == "vw" else read_libsvm
         return self._parsers(read, _chunks(chunker, file), with_groups=needs.groups, with_origins=needs.origins)
 
     def _parsers(self, read: Callable[..., Rows | Table], chunks: Iterable[Chunk], **details: Any) -> Parsers:

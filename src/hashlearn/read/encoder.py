@@ -18,6 +18,7 @@ from hashlearn.read.letters import bag_of_bytes
 from hashlearn.read.rows import NO_GROUP, Rows
 from hashlearn.read.scalars import MOST_FEATURES, SHAPE, Features, assemble_all, insert_bag
 from hashlearn.read.table import Given, Needs, Table, column_key, matches
+from hashlearn.read.vw_hashing import VwHashing
 from hashlearn.read.words import Grams, bag_of_items, bag_of_words
 from hashlearn.settings import Reading
 
@@ -85,6 +86,7 @@ class Encoder:
     ngrams: int = 1
     char_ngrams: int = 0
     numbered: int = 0  # how many columns the data had, if it had no header
+    hashing: VwHashing | None = None  # of VW text, if not our own
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
@@ -119,7 +121,9 @@ class Encoder:
 
     def needs(self, request: Request) -> Needs:
         extras = (name for name in (request.label, request.weight, request.offset, request.id) if name is not None)
-        return Needs((*self.names, *extras), True, self.numbered, self.label, request.groups, request.origins)
+        return Needs(
+            (*self.names, *extras), True, self.numbered, self.label, request.groups, request.origins, self.hashing
+        )
 
     def rows(self, parsed: Rows | Table, request: Request) -> Rows:
         return parsed if isinstance(parsed, Rows) else self._encode(parsed, request)
