@@ -40,7 +40,7 @@ def test_numbers_keep_ten_digits(numbers):
 
 @pytest.mark.parametrize(
     "text",
-    ["0", "1", "-2.5", "100", "1000000000", "0.0001", "0.1234567891", "1e+010", "-1.5e-007", "inf", "-inf", "nan"],
+    ["0", "1", "-2.5", "100", "1000000000", "0.0001", "0.1234567891", "1e+10", "-1.5e-07", "inf", "-inf", "nan"],
 )
 def test_numbers_are_spelled_plainly(text):
     assert written([float(text)])[0] == [[text]]
