@@ -10,6 +10,7 @@ from hashlearn.errors import InputError, quoted
 
 MAX_BITS = 30
 MAX_THREADS = 1024
+MAX_WORKERS = 10_000
 MAX_BUDGET = 1_000_000
 TASKS = ("binary", "multiclass", "regression")
 SOLVERS = ("hybrid", "online", "lbfgs")
@@ -128,6 +129,7 @@ class Settings:
     l2: float | None = None
     hogwild: bool = False
     threads: int | None = None
+    workers: int | None = None
     seed: int | None = None
 
     def __post_init__(self) -> None:
@@ -136,6 +138,7 @@ class Settings:
         check_number("bits", self.bits, 1, MAX_BITS, whole=True)
         check_number("budget", self.budget, 2, MAX_BUDGET, whole=True)
         check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
+        check_number("workers", self.workers, 1, MAX_WORKERS, whole=True)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
         check_number("passes", self.passes, 1, 1_000_000, whole=True)
         check_number("tol", self.tol, 0, 1)

@@ -11,9 +11,9 @@ from typing import NoReturn
 import click
 
 from hashlearn.cli.commands import app
-from hashlearn.errors import InputError
+from hashlearn.errors import ClusterError, InputError
 
-MISTAKE, INTERRUPTED, CLOSED_PIPE, TERMINATED = 2, 130, 141, 143
+CLUSTER_FAILED, MISTAKE, INTERRUPTED, CLOSED_PIPE, TERMINATED = 1, 2, 130, 141, 143
 
 
 class _Terminated(BaseException):
@@ -33,6 +33,8 @@ def run(arguments: list[str]) -> int:
         return TERMINATED
     except InputError as error:
         return _complain(str(error))
+    except ClusterError as error:
+        return _complain(str(error), CLUSTER_FAILED)
     except MemoryError:
         return _complain("there is not enough memory; lower --bits or --threads, or use fewer crosses")
     except (BrokenPipeError, SystemExit):  # Click turns the first into the second
@@ -42,9 +44,9 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _complain(message: str) -> int:
+def _complain(message: str, status: int = MISTAKE) -> int:
     print(f"hashlearn: error: {message}", file=sys.stderr)
-    return MISTAKE
+    return status
 
 
 def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:

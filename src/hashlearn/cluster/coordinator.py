@@ -17,8 +17,8 @@ from hashlearn.cluster.communicator import DEFAULT_DEADLINE
 from hashlearn.cluster.tree import parent_of
 from hashlearn.cluster.wire import BEAT_SECONDS, Address, Channel, Listener, Message, in_background
 from hashlearn.errors import ClusterError, InputError
+from hashlearn.settings import MAX_WORKERS
 
-MAX_SHARDS = 10_000
 _FIRST_WORKER_SECONDS = 24 * 3600  # a job may queue for long
 _FAREWELL_SECONDS = 2
 
@@ -81,7 +81,7 @@ class Coordinator:
     def _serve(self, connection: socket.socket, hello: Message) -> None:
         shard, shards, terms = int(hello["shard"]), int(hello["shards"]), dict(hello["terms"])
         address, deadline = Address(*hello["address"]), hello["deadline"] and float(hello["deadline"])
-        if not 0 <= shard < shards <= MAX_SHARDS:
+        if not 0 <= shard < shards <= MAX_WORKERS:
             raise ValueError(shard)
         copy = _Copy(shard, Channel(connection, dict), address)
         with self._changed:

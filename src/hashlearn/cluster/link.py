@@ -13,10 +13,10 @@ import numpy as np
 import hashlearn
 from hashlearn.cluster import wire
 from hashlearn.cluster.communicator import DEFAULT_DEADLINE, Broken, Communicator, Result, Superseded
-from hashlearn.cluster.coordinator import MAX_SHARDS
 from hashlearn.cluster.tree import Tree, children_of, parent_of
 from hashlearn.cluster.wire import BEAT_SECONDS, SILENCE_SECONDS, Address, Channel, Listener, Message
 from hashlearn.errors import ClusterError, InputError
+from hashlearn.settings import MAX_WORKERS
 
 _RETRY_SECONDS = 0.2
 _BUSY = 0.02  # of a core
@@ -33,10 +33,10 @@ class Membership:
     deadline: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.shard < self.shards <= MAX_SHARDS:
+        if not 0 <= self.shard < self.shards <= MAX_WORKERS:
             raise InputError(
                 f"there is no shard {self.shard}/{self.shards}: they count from 0/N to N-1/N, "
-                f"and N is at most {MAX_SHARDS:,}"
+                f"and N is at most {MAX_WORKERS:,}"
             )
 
 

@@ -31,6 +31,7 @@ class OnlinePass:
         self._before = self._learner.state.sums.copy()
         self._first_row, self._mistakes = model.rows, self._learner.state.counts[MISTAKES]
         self._has_offsets = False
+        self.groups: dict[str, None] = {}  # the columns or namespaces that it has met
 
     @property
     def progressive_loss(self) -> tuple[str, float]:
@@ -114,6 +115,7 @@ class OnlinePass:
         plan, saving, counts = self.model.plan, self._job.saving, self._learner.state.counts
         for rows in map(self.targets.apply, stream):
             self.tally.add(rows)
+            self.groups.update(dict.fromkeys(rows.group_names))
             self._has_offsets |= plan.gives_scores and bool(rows.offsets.any())
             if plan.labelling.downsample < 1:
                 before = int(counts[OFFERED])

@@ -3,7 +3,6 @@
 import copy
 import itertools
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from hashlearn.arrays import release_spare_memory
@@ -20,7 +19,6 @@ from hashlearn.model.model import Model
 from hashlearn.parallel import ordered_map
 from hashlearn.read.data import Files
 from hashlearn.read.encoder import Encoder, Request
-from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
 
 _STOPGAP_SECONDS = 2
@@ -116,26 +114,17 @@ def _train_online(job: Job) -> Trained:
 
 
 def _one_pass(model: Model, stream: Stream, request: Request, job: Job) -> Trained:
-    groups: dict[str, None] = {}
-
-    def noting_groups(read: Iterable[Rows]) -> Iterator[Rows]:
-        for rows in read:
-            groups.update(dict.fromkeys(rows.group_names))
-            yield rows
-
-    if (
-        model.plan.expander.is_costly
-    ):  # parsing is then the lesser part, and its threads would only push the others aside
+    if model.plan.expander.is_costly:  # parsing is then the lesser part; its threads would push the others aside
         stream.threads = max(job.threads // 2, 1)
     online = OnlinePass(model, job)
     job.progress.stage("learning", job.data.size)
     with closing(stream.map(model.plan.encoder, request, lambda rows: rows)) as read:
         in_place = job.resume is not None and not isinstance(job.data, Files)
-        (online.run_or_undo if in_place else online.run)(noting_groups(read))
+        (online.run_or_undo if in_place else online.run)(read)
     if online.tally.rows == online.tally.unlabelled + online.tally.skipped:
         raise planning.no_labels(job.data.name, model.plan.encoder)
     if job.resume is None:
-        check_names(model.plan.crosses, list(groups))
+        check_names(model.plan.crosses, list(online.groups))
         online.targets.check_class_weights()
     return Trained(model, online.report())
 
