@@ -13,13 +13,16 @@ import click
 from hashlearn.atomic import replacing
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from, settings_from
-from hashlearn.cli.summary import describe, show
+from hashlearn.cli.summary import show
 from hashlearn.errors import InputError
+from hashlearn.explain.load import crowding
+from hashlearn.model.description import describe
 from hashlearn.model.model import Model, load
 from hashlearn.read.data import Files
+from hashlearn.settings import option
 
 
-def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     """Before any work is done."""
     if output.is_dir():
         raise InputError(f"{output}: this is a folder; name a file to write")
@@ -33,8 +36,11 @@ def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 def train(given: Given) -> None:
-    from hashlearn.jobs import training
     from hashlearn.jobs.job import Interrupted, Job, Saving
+    from hashlearn.jobs.training import train
+
+    if given["save_names"]:
+        from hashlearn.explain.kept import train_keeping_names as train
 
     began, output, checkpoint = time.perf_counter(), given["output"], given["checkpoint"]
     settings, reading = settings_from(given), reading_from(given)
@@ -44,18 +50,17 @@ def train(given: Given) -> None:
     if inputs.count(None) > 1:
         raise InputError("standard input can be read only once")
     for path in filter(None, (output, checkpoint)):
-        _check_output(path, inputs)
+        check_output(path, inputs)
     if output and checkpoint and output.resolve() == checkpoint.resolve():
         raise InputError("--checkpoint and -o name the same file")
-    if given["save_every"] and output is None:
-        raise InputError("--save-every needs -o MODEL")
+    for name in "save_every", "save_names":
+        if given[name] and output is None:
+            raise InputError(f"{option(name)} needs -o MODEL")
     saving = Saving(given["save_every"], lambda model: model.save(output)) if given["save_every"] else None
     with showing_progress(given["quiet"]) as progress:
         resume = load(given["resume"]) if given["resume"] else None
         try:
-            model, report = training.train(
-                Job(data, settings, resume, saving, validation, given["cache"], checkpoint, progress)
-            )
+            model, report = train(Job(data, settings, resume, saving, validation, given["cache"], checkpoint, progress))
         except Interrupted as stopped:
             _save_partial(stopped.model, output)
             raise
@@ -65,6 +70,8 @@ def train(given: Given) -> None:
             from hashlearn.jobs.scoring import evaluate
 
             report = _with_test(report, evaluate(model, test, settings.threads, progress))
+    if table := crowding(model):
+        report["crowded"] = f"the table is {table}"
     report |= describe(model) | {"model": output and str(output), "seconds": round(time.perf_counter() - began, 2)}
     show(report, given["json"], given["quiet"] and test is None)
 
@@ -91,7 +98,7 @@ def predict(given: Given) -> None:
     output = None if given["output"] == Path("-") else given["output"]
     data, model = Files(given["data"], reading_from(given)), load(given["model"])
     if output is not None:
-        _check_output(output, [given["model"], *(file.path for file in data.files)])
+        check_output(output, [given["model"], *(file.path for file in data.files)])
         if output.suffix.lower() in (".gz", ".zst", ".bz2", ".xz", ".tsv", ".jsonl"):
             raise InputError(f"{output}: predictions are written as .csv or .parquet")
     elif given["json"]:
@@ -118,9 +125,6 @@ def evaluate(given: Given) -> None:
     from hashlearn.jobs import scoring
 
     data, model = Files(given["data"], reading_from(given)), load(given["model"])
-    for name in "label", "weight":
-        if given[name] and model.plan.encoder.kind != "table":
-            raise InputError(f"--{name} is for tables, and this model did not learn from one")
     with showing_progress(given["quiet"]) as progress:
         report = scoring.evaluate(model, data, given["threads"], progress, given["label"], given["weight"])
     show(report, given["json"], quiet=False)

@@ -1,5 +1,6 @@
 """The commands and what they take. Their work is imported only when one runs, so that `--help` is quick."""
 
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,8 @@ def app() -> None:
 
 def _command(name: str, action: str, text: str, *parameters: click.Parameter) -> None:
     def run(**given: Any) -> None:
-        from hashlearn.cli import actions
-
-        getattr(actions, action)(given)
+        module, _, function = action.rpartition(".")
+        getattr(importlib.import_module(f"hashlearn.cli.{module or 'actions'}"), function)(given)
 
     epilog = "DATA is files, folders, globs, or - for standard input." if DATA in parameters else None
     app.add_command(click.Command(name, callback=run, params=list(parameters), help=text, epilog=epilog))
@@ -60,6 +60,7 @@ _command(
     value("--checkpoint", "FILE", "Save L-BFGS's progress here, and continue from it if it exists.", Path),
     value("--resume", "MODEL", "Go on learning online, from this model.", Path),
     value("--save-every", "ROWS", "Learn online, and write the model this often.", click.IntRange(1)),
+    flag("--save-names", "Keep the features' names in the model, for `inspect`. They are values from the data."),
     *READING,
     *RUNNING,
 )
@@ -77,3 +78,53 @@ _command(
     *RUNNING,
 )
 _command("eval", "evaluate", "Measure a model on labelled data.", MODEL, DATA, LABEL, WEIGHT, *READING, *RUNNING)
+
+_SOME_DATA = click.Argument(["data"], nargs=-1)
+_CLASS = value("--class label", "LABEL", "Which of many classes.")
+_command(
+    "inspect",
+    "looking.inspect",
+    "Show a model's settings and table load; with data or saved names, its top features and collisions.",
+    MODEL,
+    _SOME_DATA,
+    value("--top", "N", "How many features. Default: 20, or 5 for each of many classes.", click.IntRange(1)),
+    _CLASS,
+    value("--name", "NAME", "Look up a feature or a column; * stands for anything. Repeatable.", repeats=True),
+    value("--slot", "N", "List every feature in this slot. Repeatable.", click.IntRange(0), repeats=True),
+    *READING,
+    *RUNNING,
+)
+_command(
+    "explain",
+    "looking.explain",
+    "Show what adds up to one row's margin.",
+    MODEL,
+    DATA,
+    click.Option(["--row"], metavar="N", type=click.IntRange(1), default=1, help="Which row, from 1. Default: 1."),
+    value("--top", "N", "How many contributions. Default: 20, or all with --json.", click.IntRange(1)),
+    _CLASS,
+    *READING,
+    *RUNNING,
+)
+_command(
+    "report",
+    "looking.report",
+    "Write one HTML page about a model, measured on labelled data.",
+    MODEL,
+    DATA,
+    click.Option(["-o", "--output"], metavar="PAGE", type=Path, default="report.html", help="Default: report.html."),
+    LABEL,
+    WEIGHT,
+    *READING,
+    *RUNNING,
+)
+_command(
+    "export",
+    "looking.export",
+    "Write a small model that only scores; or the weights as a table, with the names that DATA gives.",
+    MODEL,
+    _SOME_DATA,
+    click.Option(["-o", "--output"], metavar="OUT", type=Path, required=True, help="A .hl, .csv or .parquet file."),
+    *READING,
+    *RUNNING,
+)

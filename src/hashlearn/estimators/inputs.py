@@ -1,6 +1,5 @@
 """From scikit-learn's X and y to Data."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError, listed
 from hashlearn.features.classes import canonical
+from hashlearn.read.memory import as_paths as as_paths
 from hashlearn.read.memory import is_frame, is_records, is_texts
 from hashlearn.read.rows import WORD_CODES
 
@@ -19,13 +19,6 @@ class Labels(NamedTuple):
     codes: F64
     text: Callable[[int], str]
     distinct: Any = ()  # for classes, as `np.unique` gives them
-
-
-def as_paths(X: Any, strings_are_paths: bool) -> list[Any] | None:
-    if isinstance(X, str | os.PathLike):
-        return [X]
-    kinds = (str, os.PathLike) if strings_are_paths else os.PathLike
-    return list(X) if isinstance(X, list | tuple) and X and isinstance(X[0], kinds) else None
 
 
 def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:

@@ -22,6 +22,7 @@ from hashlearn.features.classes import canonical, number_in
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.scoring import margins_of
 from hashlearn.jobs.training import train
+from hashlearn.model.looking import Looking
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
 from hashlearn.read.memory import InMemory, is_texts
@@ -29,7 +30,7 @@ from hashlearn.read.table import Needs
 from hashlearn.settings import PERCEPTRONS, Reading, Settings
 
 
-class Estimator(Learning):
+class Estimator(Looking, Learning):
     model_: Model
     report_: dict[str, Any]
 
@@ -60,6 +61,21 @@ class Estimator(Learning):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and hasattr(self, "model_"):
+            bundle["text/html"] += self.model_._repr_html_()
+        return bundle
+
+    @property
+    def _looked_at(self) -> Model:
+        check_is_fitted(self)
+        return self.model_
+
+    def _data_to_look_at(self, X: Any) -> Data:
+        check_is_fitted(self)
+        return self._to_score(X, None)
 
     def _labels(self, y: Any) -> inputs.Labels:
         raise NotImplementedError

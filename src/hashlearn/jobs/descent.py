@@ -44,6 +44,7 @@ class Descent:
 
     def __post_init__(self) -> None:
         self.passes = passes_of(self.checkpoint.model if self.checkpoint else None)  # earlier runs' count too
+        self._curve: list[list[float]] = []
 
     @property
     def most_passes(self) -> int:
@@ -95,6 +96,8 @@ class Descent:
                 rows = (before + search.passes - self.passes) * self.survey.rows
                 self.passes = before + search.passes
                 self.job.progress.advance(0, rows, f"pass {self.passes}, objective {iterate.value:.8g}")
+                loss = mean_loss(self.plan.loss, iterate.summed_loss, self.problem.sizes.weight)[1]
+                self._curve += [[float(self.passes), loss]] * math.isfinite(loss)
                 if watch is None:
                     kept = iterate
                 elif watch.improved(self.passes, self._validation_loss(watch, objective, iterate)):
@@ -146,4 +149,6 @@ class Descent:
         handover = Handover.to(plan.make_rule(), pace, curvature, baseline.squared_slope, objective.penalty, plan.l2)
         cells, intercepts = handover.cells(objective.weights(iterate.point), sizes, survey.numbering.numbers)
         plan = replace(plan, damping=max(plan.damping, handover.damping))
-        return Model(plan, self.names, Snapshot(survey.numbering.slots, cells, intercepts, counts, sums))
+        model = Model(plan, self.names, Snapshot(survey.numbering.slots, cells, intercepts, counts, sums))
+        model.curve = {"training": list(self._curve)} | ({"validation": self.watch.curve} if self.watch else {})
+        return model

@@ -66,9 +66,15 @@ def evaluate(
     label: str | None = None,
     weight: str | None = None,
     cluster: Communicator | None = None,
+    watch: Callable[[F64, F64, F64], None] = lambda *_: None,
 ) -> dict[str, Any]:
-    """`label` and `weight` name columns other than those of training. Without the latter, rows count alike."""
+    """`label` and `weight` name columns other than those of training. Without the latter, rows count alike.
+
+    `watch` sees the margins, targets and weights of the rows that count, in order.
+    """
     encoder = model.plan.encoder
+    if (label or weight) and encoder.kind != "table":
+        raise InputError(f"--{'label' if label else 'weight'} is for tables, and this model did not learn from one")
     optional = () if weight else (encoder.weight,)
     scoring = Scoring(
         model, data, threads, progress, label=label or encoder.label, weight=weight or encoder.weight, optional=optional
@@ -77,14 +83,16 @@ def evaluate(
     names = model.learned_names
     targets = Targets(model.plan.labelling, names, learning=False, skip_bad_rows=data.reading.skip_bad_rows)
 
-    def measure(rows: Rows, margins: F64) -> Metrics:
+    def measure(rows: Rows, margins: F64) -> tuple[Metrics, list[F64]]:
         labelled = targets.apply(rows)
         rows.skipped, rows.labels, usable = labelled.skipped, labelled.labels, labelled.usable
-        return Metrics.of(model, *(part.compress(usable, axis=0) for part in (margins, rows.labels, rows.weights)))
+        counted = [part.compress(usable, axis=0) for part in (margins, rows.labels, rows.weights)]
+        return Metrics.of(model, *counted), counted
 
     metrics = Metrics()
-    for part in scoring.map("evaluating", measure, may_be_empty=cluster is not None):
+    for part, counted in scoring.map("evaluating", measure, may_be_empty=cluster is not None):
         metrics.merge(part)
+        watch(*counted)
     notes: dict[str, Any] = scoring.tally.report()
     if cluster is not None:
         metrics.pool(cluster)

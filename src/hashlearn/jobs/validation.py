@@ -63,6 +63,10 @@ class Validation:
         return self._since_best == 0
 
     @property
+    def curve(self) -> list[list[float]]:
+        return [[float(passes), loss] for passes, loss in self._curve if math.isfinite(loss)]
+
+    @property
     def is_exhausted(self) -> bool:
         return self._since_best >= self._patience
 

@@ -58,6 +58,8 @@ class Influence(NamedTuple):
 
 
 class KernelModel(Model):
+    is_linear = False
+
     def __init__(
         self,
         plan: Plan,

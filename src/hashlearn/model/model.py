@@ -20,6 +20,7 @@ from hashlearn.learn.perceptron import average
 from hashlearn.learn.rules import CELL, WEIGHT
 from hashlearn.learn.state import IMPORTANCE, MAX_CLASSES, OUTPUTS, ROWS, State
 from hashlearn.model.file import read_model, write_model
+from hashlearn.model.looking import Looking
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
@@ -27,8 +28,10 @@ from hashlearn.read.rows import Rows
 from hashlearn.settings import MAX_BITS
 
 
-class Model:
+class Model(Looking):
     """Scoring never changes a model, so any number of threads may score at once."""
+
+    is_linear = True
 
     def __init__(
         self, plan: Plan, names: Names, learned: State | Snapshot, notes: Mapping[str, Any] | None = None
@@ -38,13 +41,24 @@ class Model:
         self._learned = learned
         self._averaged_at = -1.0
         self.notes = dict(notes or {})  # saved with it, and ignored by scoring
+        self.curve: dict[str, list[list[float]]] = {}  # the loss as it learned
+        self.kept_names: tuple[dict[str, Any], dict[str, Any]] | None = None  # JSON and arrays, under --save-names
 
     def __repr__(self) -> str:
         return f"<hashlearn {self.plan.task} model: {self.plan.loss} loss, {self.plan.bits} bits, {self.rows:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         learned = snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
-        return Model, (self.plan, self.names, learned)
+        return Model, (self.plan, self.names, learned), {"curve": self.curve, "kept_names": self.kept_names}
+
+    def _repr_html_(self) -> str:
+        from hashlearn.explain.notebook import summary_html
+
+        return summary_html(self)
+
+    @property
+    def _looked_at(self) -> "Model":
+        return self
 
     @property
     def learned(self) -> State | Snapshot:
@@ -94,11 +108,16 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path`, whole or not at all."""
         plan, arrays = self.plan.to_json()
-        write_model(
-            Path(path),
-            {"plan": plan, "classes": self.learned_names, "notes": self.notes, "arrays": arrays},
-            self.learned,
-        )
+        description = {"plan": plan, "classes": self.learned_names, "notes": self.notes, "curve": self.curve}
+        if self.kept_names is not None:
+            description["names"], arrays = self.kept_names[0], arrays | self.kept_names[1]
+        write_model(Path(path), description | {"arrays": arrays}, self.learned)
+
+    def for_predicting(self) -> "Model":
+        """Only the weights that are not 0, without what further learning would need."""
+        full = snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
+        used = np.flatnonzero(full.cells[:, WEIGHT])
+        return Model(self.plan, self.names, full._replace(slots=full.slots[used], cells=full.cells[used, : WEIGHT + 1]))
 
     def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
         """Score one row: the positive class's probability, a dict of probabilities by class, or the value."""
@@ -119,9 +138,11 @@ class Model:
 
     def state(self) -> State:
         """The model in the form that can go on learning."""
+        if isinstance(self._learned, Snapshot) and self._learned.cells.shape[1] < CELL:
+            raise InputError("this model was exported for scoring only, and cannot go on learning")
         for stale in "table", "_one_row":
             self.__dict__.pop(stale, None)
-        self.notes = {}
+        self.notes, self.kept_names = {}, None
         if isinstance(self._learned, Snapshot):
             self._learned = self._learned.restore(self.plan.fresh_state(self.outputs))
         return self._learned
@@ -180,6 +201,10 @@ def load(path: str | os.PathLike[str]) -> Model:
 
             return restored(plan, description, snapshot)
         model = Model(plan, description["classes"], snapshot, description["notes"])
+        model.curve = {name: np.array(each, float).tolist() for name, each in description.get("curve", {}).items()}
+        if "names" in description:
+            kept = {name: array for name, array in description["arrays"].items() if name.startswith("names_")}
+            model.kept_names = description["names"], dict(sorted(kept.items()))
         sound = _fits_its_plan(model, snapshot)
     except (KeyError, TypeError, ValueError, IndexError):
         sound = False
@@ -192,7 +217,8 @@ def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
     """Kernels check no bounds, so a file must not be able to send them outside the table."""
     plan = model.plan
     outputs = plan.outputs(len(model.names))
-    shapes = [(len(snapshot.slots),), (len(snapshot.slots), CELL), (outputs, 3), (4,), (4,)]
+    width = WEIGHT + 1 if snapshot.cells.shape[-1] == WEIGHT + 1 else CELL  # the first is for scoring only
+    shapes = [(len(snapshot.slots),), (len(snapshot.slots), width), (outputs, 3), (4,), (4,)]
     return (
         [part.shape for part in snapshot] == shapes
         and [part.dtype for part in snapshot] == [np.uint32, np.float32, np.float64, np.int64, np.float64]

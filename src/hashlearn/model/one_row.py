@@ -50,12 +50,14 @@ class _Buffers(NamedTuple):
     margins: F64
 
 
-def rows_of_one(model: "Model", row: Any) -> Rows:
+def rows_of_one(model: "Model", row: Any, *, origins: bool = False) -> Rows:
     """Any row of any model; or the error, if the row is bad."""
     encoder = model.plan.encoder
-    request = Request(Reading(), offset=encoder.offset, groups=model.plan.expander.needs_groups)
+    request = Request(
+        Reading(), offset=encoder.offset, groups=origins or model.plan.expander.needs_groups, origins=origins
+    )
     if encoder.kind != "table":
-        return rows_from_one(row, encoder.kind, request.groups)
+        return rows_from_one(row, encoder.kind, request.groups, with_origins=origins)
     if isinstance(row, str) and len(encoder.fields) == 1:
         row = {encoder.fields[0].name: row}
     if not isinstance(row, Mapping):

@@ -17,7 +17,9 @@ from hashlearn.read.vw_hashing import VwHashing
 _SEPARATOR = re.compile(r"[\x00- |:]")
 
 
-def rows_from_one(row: Any, kind: str, with_groups: bool, hashing: VwHashing | None = None) -> Rows:
+def rows_from_one(
+    row: Any, kind: str, with_groups: bool, hashing: VwHashing | None = None, *, with_origins: bool = False
+) -> Rows:
     """`row` is a line of text; or a dict by namespace for VW, and a dict by index or a list for indexed input."""
     if not isinstance(row, str):
         try:
@@ -29,7 +31,7 @@ def rows_from_one(row: Any, kind: str, with_groups: bool, hashing: VwHashing | N
     line = row.rstrip("\r\n").encode(errors="replace") + b"\n"
     read: Callable[..., Rows] = functools.partial(read_vw, hashing=hashing) if kind == "vw" else read_libsvm
     chunk = Chunk(padded(line), len(line), line.count(b"\n"), "the row", 1, 0)
-    rows = read(chunk, with_groups=with_groups, skip_bad_rows=False)
+    rows = read(chunk, with_groups=with_groups, skip_bad_rows=False, with_origins=with_origins)
     if len(rows) != 1:
         raise InputError(f"predict_one takes one row, not {len(rows)}")
     return rows

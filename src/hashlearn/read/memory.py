@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,13 @@ from hashlearn.settings import Reading
 TEXT_COLUMN = "text"  # what a list of strings is called
 _PIECE_CELLS = 1 << 17
 _PIECE_CHARACTERS = 1 << 20
+
+
+def as_paths(X: Any, strings_are_paths: bool) -> list[Any] | None:
+    if isinstance(X, str | os.PathLike):
+        return [X]
+    kinds = (str, os.PathLike) if strings_are_paths else os.PathLike
+    return list(X) if isinstance(X, list | tuple) and X and isinstance(X[0], kinds) else None
 
 
 def is_frame(X: Any) -> bool:

@@ -94,6 +94,11 @@ def date_parts(seconds: float) -> tuple[int, int, int, int, int, int, int, int]:
     return year, month, day, 12 * year + month, days, weekday, hour, 24 * weekday + hour
 
 
+@inline
+def date_code(value: int, part: int, seed: int) -> int:
+    return hash_integer(8 * value + part, seed)
+
+
 @outline
 def _put_date(out: Features, at: int, shape: Any, seconds: float) -> int:
     if math.isnan(seconds):
@@ -101,8 +106,9 @@ def _put_date(out: Features, at: int, shape: Any, seconds: float) -> int:
     parts = date_parts(seconds)
     crossed = 6 if shape.timed else 5
     for part in range(8 if shape.timed else 6):
-        code = hash_integer(8 * parts[part] + part, shape.seed)
-        at = _put(out, at, code, f32(1), shape.group if part == crossed else NO_GROUP)
+        at = _put(
+            out, at, date_code(parts[part], part, shape.seed), f32(1), shape.group if part == crossed else NO_GROUP
+        )
     return at
 
 

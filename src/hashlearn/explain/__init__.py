@@ -1,0 +1,1 @@
+"""Looking inside a model: names, contributions, collisions, the report and exports."""
