@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hashlearn import kernels
-    from hashlearn.errors import InputError
+    from hashlearn.errors import ClusterError, InputError
     from hashlearn.estimators.hasher import Hasher
     from hashlearn.estimators.kernel import KernelClassifier, KernelPerceptron, KernelRegressor
     from hashlearn.estimators.linear import Classifier, Regressor
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Classifier",
+    "ClusterError",
     "Hasher",
     "InputError",
     "KernelClassifier",
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "Perceptron",
     "Regressor",
+    "cluster",
     "kernels",
     "load",
 ]
@@ -37,14 +39,15 @@ _HOMES = {
     "KernelRegressor": "estimators.kernel",
     "Hasher": "estimators.hasher",
     "InputError": "errors",
+    "ClusterError": "errors",
     "Model": "model.model",
     "load": "model.model",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return importlib.import_module("hashlearn.kernels")
+    if name in ("cluster", "kernels", "spark"):
+        return importlib.import_module(f"hashlearn.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hashlearn' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hashlearn.{_HOMES[name]}"), name)

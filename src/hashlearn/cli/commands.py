@@ -38,6 +38,14 @@ def _command(name: str, action: str, text: str, *parameters: click.Parameter) ->
     app.add_command(click.Command(name, callback=run, params=list(parameters), help=text, epilog=epilog))
 
 
+_ADVERTISE = value("--advertise", "HOST[:PORT]", "The address that others must call, if it is not the one listened on.")
+_DEADLINE = value(
+    "--deadline",
+    "SECONDS",
+    "How long to wait for a missing or idle worker, or the coordinator. Default: 120.",
+    click.FloatRange(0, 1e9, min_open=True),
+)
+
 _command(
     "demo",
     "demo",
@@ -47,7 +55,7 @@ _command(
 )
 _command(
     "train",
-    "train",
+    "training.train",
     "Learn a model from data.",
     DATA,
     value("-o --output", "MODEL", "Where to write the model.", Path),
@@ -61,6 +69,13 @@ _command(
     value("--resume", "MODEL", "Go on learning online, from this model.", Path),
     value("--save-every", "ROWS", "Learn online, and write the model this often.", click.IntRange(1)),
     flag("--save-names", "Keep the features' names in the model, for `inspect`. They are values from the data."),
+    value("--workers", "N", "Train with this many processes on this machine.", int),
+    flag("--mpi", "Train as one of the ranks that mpiexec started."),
+    value("--join", "HOST:PORT", "Train as one worker of the job at this coordinator."),
+    value("--shard", "I/N", "With --join: which of N workers this is, from 0."),
+    value("--bind", "HOST[:PORT]", "Where to listen for other workers. Default: where the coordinator sees this one."),
+    _ADVERTISE,
+    _DEADLINE,
     *READING,
     *RUNNING,
 )
@@ -78,6 +93,17 @@ _command(
     *RUNNING,
 )
 _command("eval", "evaluate", "Measure a model on labelled data.", MODEL, DATA, LABEL, WEIGHT, *READING, *RUNNING)
+_command(
+    "coordinator",
+    "coordinating.coordinate",
+    "Introduce the workers of one job, and watch over them. Prints the address for their --join.",
+    value("--bind", "HOST[:PORT]", "Where to listen. Default: 127.0.0.1, which only this machine can reach."),
+    value("--port", "N", "Default: any that is free.", click.IntRange(0, 65535)),
+    _ADVERTISE,
+    _DEADLINE,
+    value("-o --output", "MODEL", "Receive the model, and write it here.", Path),
+    flag("--quiet", "Show no progress."),
+)
 
 _SOME_DATA = click.Argument(["data"], nargs=-1)
 _CLASS = value("--class label", "LABEL", "Which of many classes.")

@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hashlearn.cli.actions import check_output
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from
+from hashlearn.cli.outputs import check_output
 from hashlearn.cli.summary import show
 from hashlearn.errors import quoted
 from hashlearn.explain.index import Feature, Index

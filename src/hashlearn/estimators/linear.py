@@ -21,13 +21,13 @@ from hashlearn.estimators.parameters import Learning
 from hashlearn.features.classes import canonical, number_in
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.scoring import margins_of
-from hashlearn.jobs.training import train
 from hashlearn.model.looking import Looking
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
 from hashlearn.read.memory import InMemory, is_texts
 from hashlearn.read.table import Needs
 from hashlearn.settings import PERCEPTRONS, Reading, Settings
+from hashlearn.workers.training import train
 
 
 class Estimator(Looking, Learning):
@@ -58,6 +58,9 @@ class Estimator(Looking, Learning):
     def intercept_(self) -> Any:
         check_is_fitted(self)
         return self._for_users(self.model_.learned.intercepts[: self.model_.outputs, :1].T)[0]
+
+    def _for_spark(self, label: str | None) -> tuple[Settings, Reading]:
+        return self._task(self._settings(label, all_text=False), []), self._as(Reading)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -26,7 +26,7 @@ def index_of(model: Model, data: Data | None, threads: int | None = None, progre
 
 def train_keeping_names(job: Job) -> Trained:
     """The names go into the model, to be saved with it. Those that a resumed model had are kept."""
-    from hashlearn.jobs.training import train
+    from hashlearn.workers.training import train
 
     if job.settings.kernel is not None or (job.resume is not None and not job.resume.is_linear):
         raise InputError("--save-names does not work with --kernel, whose weights are on rows and not on features")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hashlearn.cluster.communicator import Alone, Communicator
+from hashlearn.errors import ClusterError
 from hashlearn.jobs.progress import Progress
 from hashlearn.model.model import Model
 from hashlearn.parallel import available_threads
@@ -28,6 +29,7 @@ class Job:
     cache_folder: Path | None = None
     checkpoint: Path | None = None
     progress: Progress = field(default_factory=Progress)
+    deadline: float | None = None  # seconds to wait for another worker
     cluster: Communicator = field(default_factory=Alone)
 
     @property
@@ -60,3 +62,11 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+
+
+class Abandoned(ClusterError):
+    """The job failed after the workers had learned something together."""
+
+    def __init__(self, cause: ClusterError, checkpoint: Model) -> None:
+        super().__init__(str(cause))
+        self.checkpoint = checkpoint

@@ -1,0 +1,1 @@
+"""Training on many workers. Each reads and learns its shard alone, and then they meet, as often as failures require."""
