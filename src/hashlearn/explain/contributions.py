@@ -12,8 +12,10 @@ from hashlearn.errors import InputError, quoted, suggestion
 from hashlearn.explain.indexing import traceable_pieces, tracer_of
 from hashlearn.explain.labels import labelled_outputs, refuse_kernels
 from hashlearn.learn.rules import WEIGHT
+from hashlearn.learn.vw_rule import HIGH, LOW
 from hashlearn.model.model import Model
 from hashlearn.model.one_row import rows_of_one
+from hashlearn.model.vw_model import VwModel
 from hashlearn.parallel import available_threads
 from hashlearn.read.data import Data
 from hashlearn.read.encoder import Encoder, Request
@@ -22,7 +24,7 @@ from hashlearn.read.rows import Rows
 from hashlearn.read.table import column_key
 from hashlearn.settings import Reading, check_number
 
-INTERCEPT, OFFSET = "(intercept)", "(offset)"
+INTERCEPT, OFFSET, CLIPPING = "(intercept)", "(offset)", "(clipping)"
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ def _explain(model: Model, piece: Rows, row: int, label: Any) -> Explanation:
     parts.append(Contribution(INTERCEPT, float(model.learned.intercepts[output, WEIGHT])))
     if piece.offsets[row] and output == 0:
         parts.append(Contribution(OFFSET, float(piece.offsets[row])))
+    if isinstance(model, VwModel) and margin in model.totals[[LOW, HIGH]]:
+        parts.append(Contribution(CLIPPING, margin - math.fsum(part.contribution for part in parts)))
     ranked = tuple(sorted(parts, key=lambda part: -abs(part.contribution)))
     return Explanation(piece.place(row), labels[output], margin, prediction, ranked)
 

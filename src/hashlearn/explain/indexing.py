@@ -12,7 +12,9 @@ from hashlearn.explain.importance import Sources, moments_of
 from hashlearn.explain.index import Index
 from hashlearn.explain.labels import refuse_kernels
 from hashlearn.explain.tracing import Stretch, Trace, Tracer
+from hashlearn.explain.vw_tracing import VwTracer
 from hashlearn.features.expand import Expander
+from hashlearn.features.vw_expander import VwExpander
 from hashlearn.jobs.progress import Progress, Tally
 from hashlearn.model.model import Model
 from hashlearn.parallel import available_threads, ordered_map
@@ -23,7 +25,7 @@ from hashlearn.read.stream import Stream
 
 
 def tracer_for(encoder: Encoder, expander: Expander) -> Tracer:
-    return Tracer(encoder, expander)
+    return VwTracer(encoder, expander) if isinstance(expander, VwExpander) else Tracer(encoder, expander)
 
 
 def tracer_of(model: Model) -> Tracer:

@@ -51,6 +51,7 @@ class Trace(NamedTuple):
 class Tracer:
     encoder: Encoder
     expander: Expander
+    times: str = TIMES  # between the members in a cross's name
 
     def stretches(self, piece: Rows, first_row: int = 0, last_row: int | None = None) -> Iterator[Stretch]:
         """The piece must have been read with its origins and groups."""
@@ -66,7 +67,7 @@ class Tracer:
 
     def trace(self, stretch: Stretch) -> Trace:
         block, rows = self.expander.expand(stretch.part), stretch.part.rows
-        count, source_names = len(block.slots), tuple(field.name for field in self.encoder.fields) or rows.group_names
+        count, source_names = len(block.slots), self.column_names(rows)
         if self.expander.crosses:
             terms = self.expander.terms(rows.group_names)
             firsts, source_names = _sources(self, rows.group_names, source_names)
@@ -85,9 +86,12 @@ class Tracer:
             return np.asarray(np.signbit(block.values[at]) != negative_members % 2)
 
         def names(at: I64) -> Strings:
-            return compound_names(stretch.names, members[at], TIMES)
+            return compound_names(stretch.names, members[at], self.times)
 
         return Trace(block, rows.skipped, keys, sources, source_names, names, negated)
+
+    def column_names(self, rows: Rows) -> tuple[str, ...]:
+        return tuple(field.name for field in self.encoder.fields) or rows.group_names
 
     def name_in_crosses(self, column: str) -> str:
         return column

@@ -127,6 +127,6 @@ def write_number(number: float, length: int, out: U8, at: int) -> int:
         return at
     out[at], out[at + 1] = LOWER_E, MINUS if power < 0 else PLUS
     out[at + 2] = ZERO + abs(power) // 100
-    at += abs(power) >= 100
+    at += i64(abs(power) >= 100)
     out[at + 2], out[at + 3] = ZERO + abs(power) // 10 % 10, ZERO + abs(power) % 10
-    return at + 4
+    return i64(at + 4)

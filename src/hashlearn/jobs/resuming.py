@@ -13,6 +13,8 @@ from hashlearn.settings import PERCEPTRONS, ROLES, Settings, option
 def refuse_conflicts(model: Model, settings: Settings) -> None:
     if settings.hogwild and model.plan.update in PERCEPTRONS:
         raise InputError("--hogwild does not work with the model that is resumed, which is a perceptron")
+    if model.plan.encoder.hashing is not None:
+        raise InputError("--resume: this model has VW's hashing and update; go on with `hashlearn vw -i MODEL`")
     for name, asked, kept in _comparisons(model, settings):
         if asked is not None and asked != kept:
             raise InputError(

@@ -75,6 +75,8 @@ def evaluate(
     encoder = model.plan.encoder
     if (label or weight) and encoder.kind != "table":
         raise InputError(f"--{'label' if label else 'weight'} is for tables, and this model did not learn from one")
+    if not model.plan.loss and model.plan.task != "multiclass":
+        raise InputError("a VW model does not record its loss; name it with --loss, or with load(path, loss=...)")
     optional = () if weight else (encoder.weight,)
     scoring = Scoring(
         model, data, threads, progress, label=label or encoder.label, weight=weight or encoder.weight, optional=optional

@@ -72,6 +72,7 @@ def row_losses(model: Model, margins: F64, targets: F64) -> F64:
     if model.plan.task == "multiclass" and model.plan.gives_scores:
         losses[:] = (margins >= margins[np.arange(len(targets)), targets.astype(np.intp), None]).sum(axis=1) > 1
     elif model.plan.task == "multiclass":
+        margins = model.softmax_margins(margins)
         shifted = margins - margins.max(axis=1, keepdims=True)
         losses[:] = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(targets)), targets.astype(np.intp)]
     else:
@@ -81,9 +82,10 @@ def row_losses(model: Model, margins: F64, targets: F64) -> F64:
 
 def _by_row(model: Model, margins: F64, targets: F64) -> dict[str, Any]:
     plan = model.plan
-    by_row: dict[str, Any] = (
-        {} if plan.loss == "squared" else {loss_name(plan.loss): row_losses(model, margins, targets)}
-    )
+    by_row: dict[str, Any] = {}
+    is_against_all = plan.task == "multiclass" and plan.gives_scores and plan.encoder.hashing is not None
+    if plan.loss != "squared" and not is_against_all:
+        by_row[loss_name(plan.loss)] = row_losses(model, margins, targets)
     if plan.task == "multiclass":
         return by_row | {"accuracy": margins.argmax(axis=1) == targets}
     if plan.task == "binary":

@@ -19,13 +19,13 @@ from hashlearn.learn.margins import compute_margins
 from hashlearn.learn.perceptron import average
 from hashlearn.learn.rules import CELL, WEIGHT
 from hashlearn.learn.state import IMPORTANCE, MAX_CLASSES, OUTPUTS, ROWS, State
-from hashlearn.model.file import read_model, write_model
+from hashlearn.model.file import VW_IDENTITY, is_from_vw, read_model, write_model
 from hashlearn.model.looking import Looking
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
-from hashlearn.settings import MAX_BITS
+from hashlearn.settings import MAX_BITS, Settings
 
 
 class Model(Looking):
@@ -119,6 +119,12 @@ class Model(Looking):
         used = np.flatnonzero(full.cells[:, WEIGHT])
         return Model(self.plan, self.names, full._replace(slots=full.slots[used], cells=full.cells[used, : WEIGHT + 1]))
 
+    def with_loss(self, loss: str, quantile: float | None) -> "Model":
+        """For a model that does not know its own."""
+        if loss != self.plan.loss or quantile not in (None, self.plan.quantile):
+            raise InputError(f"--loss is for models of VW, which do not record theirs; this one has {self.plan.loss}")
+        return self
+
     def predict_one(self, row: Mapping[Any, Any] | str) -> Any:
         """Score one row: the positive class's probability, a dict of probabilities by class, or the value."""
         return self._one_row(row)
@@ -153,6 +159,16 @@ class Model(Looking):
         for block in self.plan.expander.blocks(rows):
             _score(self.table, self.learned.intercepts, block, margins[first:])
             first += len(block.targets)
+        return margins
+
+    def score(self, block: Block) -> F64:
+        """The same for rows that are already expanded."""
+        margins = np.empty((len(block.targets), self.outputs))
+        _score(self.table, self.learned.intercepts, block, margins)
+        return margins
+
+    def softmax_margins(self, margins: F64) -> F64:
+        """The margins whose softmax gives the classes' probabilities."""
         return margins
 
     def deviations(self, rows: Rows) -> F64:
@@ -191,10 +207,28 @@ def _score(table: F32, intercepts: F64, block: Block, margins: F64) -> None:
         margins[row, 0] += block.offsets[row]
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model that the command or an estimator saved."""
-    description, snapshot = read_model(Path(path))
+def load(path: str | os.PathLike[str], *, loss: str | None = None, quantile: float | None = None) -> Model:
+    """Open a model that the command or an estimator saved, or a binary model of Vowpal Wabbit 9.
+
+    The latter does not record its `loss`, which predicting can do without but evaluating cannot.
+    """
+    Settings(loss=loss, quantile=quantile)  # checks them
+    if is_from_vw(Path(path)):
+        from hashlearn.model.vw_file import read_vw_model
+
+        model: Model = read_vw_model(Path(path))
+    else:
+        model = _load_own(Path(path))
+    return model if loss is None else model.with_loss(loss, quantile)
+
+
+def _load_own(path: Path) -> Model:
+    description, snapshot = read_model(path)
     try:
+        if description["hash"] == VW_IDENTITY:
+            from hashlearn.model.vw_model import VwModel
+
+            return _checked(VwModel.from_json(description, snapshot), snapshot)
         plan = Plan.from_json(description["plan"], description["arrays"])
         if "kernel" in description:
             from hashlearn.model.kernel_model import restored
@@ -205,11 +239,14 @@ def load(path: str | os.PathLike[str]) -> Model:
         if "names" in description:
             kept = {name: array for name, array in description["arrays"].items() if name.startswith("names_")}
             model.kept_names = description["names"], dict(sorted(kept.items()))
-        sound = _fits_its_plan(model, snapshot)
+        return _checked(model, snapshot)
     except (KeyError, TypeError, ValueError, IndexError):
-        sound = False
-    if not sound:
-        raise InputError(f"{path}: the model file is malformed: its parts do not agree")
+        raise InputError(f"{path}: the model file is malformed: its parts do not agree") from None
+
+
+def _checked(model: Model, snapshot: Snapshot) -> Model:
+    if not _fits_its_plan(model, snapshot):
+        raise ValueError
     return model
 
 

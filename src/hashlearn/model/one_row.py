@@ -57,7 +57,7 @@ def rows_of_one(model: "Model", row: Any, *, origins: bool = False) -> Rows:
         Reading(), offset=encoder.offset, groups=origins or model.plan.expander.needs_groups, origins=origins
     )
     if encoder.kind != "table":
-        return rows_from_one(row, encoder.kind, request.groups, with_origins=origins)
+        return rows_from_one(row, encoder.kind, request.groups, encoder.hashing, with_origins=origins)
     if isinstance(row, str) and len(encoder.fields) == 1:
         row = {encoder.fields[0].name: row}
     if not isinstance(row, Mapping):
