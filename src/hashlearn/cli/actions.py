@@ -48,7 +48,10 @@ def predict(given: Given) -> None:
 def evaluate(given: Given) -> None:
     from hashlearn.jobs import scoring
 
-    data, model = Files(given["data"], reading_from(given)), load(given["model"])
+    data, model = (
+        Files(given["data"], reading_from(given)),
+        load(given["model"], loss=given["loss"], quantile=given["quantile"]),
+    )
     with showing_progress(given["quiet"]) as progress:
         report = scoring.evaluate(model, data, given["threads"], progress, given["label"], given["weight"])
     show(report, given["json"], quiet=False)

@@ -18,9 +18,12 @@ from hashlearn.cli.options import (
     READING,
     RUNNING,
     WEIGHT,
+    choice,
     flag,
     value,
 )
+from hashlearn.cli.vw import VwCommand
+from hashlearn.settings import LOSSES
 
 
 @click.group(help=hashlearn.__doc__, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -92,7 +95,14 @@ _command(
     *READING,
     *RUNNING,
 )
-_command("eval", "evaluate", "Measure a model on labelled data.", MODEL, DATA, LABEL, WEIGHT, *READING, *RUNNING)
+_MEASURING = [
+    LABEL,
+    WEIGHT,
+    choice("--loss", LOSSES, "For a model of Vowpal Wabbit, which does not record its own."),
+    value("--quantile", "TAU", "For --loss quantile. Default: 0.5.", float),
+]
+_command("eval", "evaluate", "Measure a model on labelled data.", MODEL, DATA, *_MEASURING, *READING, *RUNNING)
+app.add_command(VwCommand())
 _command(
     "coordinator",
     "coordinating.coordinate",
@@ -139,8 +149,7 @@ _command(
     MODEL,
     DATA,
     click.Option(["-o", "--output"], metavar="PAGE", type=Path, default="report.html", help="Default: report.html."),
-    LABEL,
-    WEIGHT,
+    *_MEASURING,
     *READING,
     *RUNNING,
 )

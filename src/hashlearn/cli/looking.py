@@ -150,7 +150,7 @@ def _lasting_data(given: Given) -> Iterator[Files]:
 def report(given: Given) -> None:
     from hashlearn.explain.report.page import make_report
 
-    model = load(given["model"])
+    model = load(given["model"], loss=given["loss"], quantile=given["quantile"])
     with _lasting_data(given) as data, showing_progress(given["quiet"]) as progress:
         made = make_report(
             model, data, given["model"].name, given["threads"], progress, given["label"], given["weight"]

@@ -36,7 +36,7 @@ class VwCommand(click.Command):
 
 
 def _run(flags: Flags) -> None:
-    from hashlearn.cli.actions import check_output
+    from hashlearn.cli.outputs import check_output
     from hashlearn.jobs.vw.run import OUTPUTS, cache_path, run
     from hashlearn.read.files import STANDARD_INPUT, File
 
