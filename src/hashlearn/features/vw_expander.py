@@ -92,15 +92,20 @@ def _spelled_out(cross: Cross, letters: str) -> Iterable[tuple[str, ...]]:
     return itertools.product(*choices)
 
 
-@functools.lru_cache(maxsize=64)
-def _resolve(crosses: tuple[Cross, ...], letters: str) -> Terms:
+def _distinct(terms: Iterable[Cross]) -> list[Cross]:
     """Of the terms that have the same letters, the first in byte order counts. One that repeats a letter is sorted."""
-    chosen: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for term in sorted((each for cross in crosses for each in _spelled_out(cross, letters)), key=lambda t: (len(t), t)):
+    chosen: dict[Cross, Cross] = {}
+    for term in sorted(terms, key=lambda term: (len(term), term)):
         key = tuple(sorted(term))
         chosen.setdefault(key, term if len(set(term)) == len(term) else key)
+    return list(chosen.values())
+
+
+@functools.lru_cache(maxsize=64)
+def _resolve(crosses: tuple[Cross, ...], letters: str) -> Terms:
+    chosen = _distinct(term for cross in _distinct(crosses) for term in _spelled_out(cross, letters))
     members = np.zeros((len(chosen), max(map(len, chosen), default=2)), np.int32)
-    for row, term in zip(members, chosen.values(), strict=True):
+    for row, term in zip(members, chosen, strict=True):
         row[: len(term)] = [letters.index(letter) for letter in term]
     orders = np.array([len(term) for term in chosen], np.int32)
     return Terms(np.zeros(0, np.int32), orders, members, members[np.arange(len(orders)), orders - 1] + np.int32(1))

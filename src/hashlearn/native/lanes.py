@@ -167,8 +167,8 @@ _head, _middle, _tail = (
 
 @inline
 def load_triples(array: Any, at: int, count: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The firsts, seconds and thirds of `count` triples at the flat index `at`. The other lanes mean nothing."""
-    a = b = c = load(array, at)
+    """The firsts, seconds and thirds of `count` triples at the flat index `at`. Other lanes hold later ones, or 0."""
+    a, b, c = load(array, at), spread(f32(0)), spread(f32(0))
     if 3 * count > WIDTH:
         b = load(array, at + WIDTH)
     if 3 * count > 2 * WIDTH:
