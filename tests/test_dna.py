@@ -11,9 +11,6 @@ from toys import assert_same_learning, write
 
 import hashlearn
 from hashlearn import Classifier, Hasher, InputError, Regressor
-from hashlearn.read.encoder import Request
-from hashlearn.read.records import record_table
-from hashlearn.settings import Reading
 
 SPECTRUM = 87_380
 
@@ -100,13 +97,10 @@ def test_two_columns_beside_others():
 @pytest.mark.parametrize("bits", [12, 24])
 def test_kmers_have_names(bits):
     X, y = planted(9, length=37, unknown=0.05)
-    plan = Classifier(dna="seq", solver="online", bits=bits).fit(X.assign(other="x"), y).model_.plan
-    table = record_table(X.assign(other="x").to_dict("records"), "X", str)
-    rows = plan.encoder.rows(table, Request(Reading()))
-    (block,), kmers = plan.expander.blocks(rows.cut(4, 5)), plan.expander.kmers(rows, 4)
-    np.testing.assert_array_equal(kmers.slots, block.slots[1:])
-    named = {kmers.name(at): abs(value) for at, value in enumerate(kmers.values)}
-    assert named == pytest.approx({("seq", name): value for value, name in brute_force(X.seq[4]).values()})
+    fitted = Classifier(dna="seq", solver="online", bits=bits).fit(X.assign(other="x"), y)
+    named = {part.name: part.value for part in fitted.explain(X.assign(other="x"), 4).contributions}
+    kmers = {f"seq:{name}": value for value, name in brute_force(X.seq[4]).values()}
+    assert named == pytest.approx(kmers | {"other=x": 1, "(intercept)": None})
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from hashlearn.estimators.kernel import KernelClassifier, KernelPerceptron, KernelRegressor
     from hashlearn.estimators.linear import Classifier, Regressor
     from hashlearn.estimators.perceptron import Perceptron
+    from hashlearn.explain.distortion import HashKernel
     from hashlearn.model.model import Model, load
 
 __version__ = "0.1.0"
 __all__ = [
     "Classifier",
     "ClusterError",
+    "HashKernel",
     "Hasher",
     "InputError",
     "KernelClassifier",
@@ -38,6 +40,7 @@ _HOMES = {
     "KernelPerceptron": "estimators.kernel",
     "KernelRegressor": "estimators.kernel",
     "Hasher": "estimators.hasher",
+    "HashKernel": "explain.distortion",
     "InputError": "errors",
     "ClusterError": "errors",
     "Model": "model.model",

@@ -42,13 +42,14 @@ def _print_features(title: str, features: Sequence[Feature], by_class: bool) -> 
     for label in dict.fromkeys(feature.label for feature in features):
         rows: list[Sequence[object]] = []
         for each in (feature for feature in features if feature.label == label):
-            numbers = f"{each.effect:.4f}", f"{each.weight:+.4f}", each.count, str(each.slot), f"{each.sign:+}"
+            weights = (f"{weight:+.4f}" for weight in [each.contrast] * by_class + [each.weight])
+            numbers = f"{each.effect:.4f}", *weights, each.count, str(each.slot), f"{each.sign:+}"
             rows.append((*numbers, each.name))
             if shown := ", ".join(plain(name, 50) for name in each.shares[:_SHARERS_SHOWN]):
                 more = f" and {each.sharers - _SHARERS_SHOWN:,} more" if each.sharers > _SHARERS_SHOWN else ""
                 rows.append((*[""] * len(numbers), f"  ↳ shares its slot with {shown}{more}"))
         heading = f"{title}, for the class {label}" if by_class else title
-        _print_table(heading, ("effect", "weight", "count", "slot", "sign", "feature"), rows)
+        _print_table(heading, ("effect", *["contrast"] * by_class, "weight", "count", "slot", "sign", "feature"), rows)
     if not features:
         print(f"\n{plain(title)}: none")
 

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Encoding
+from hashlearn.explain.distortion import Distortion, measure_distortion
+from hashlearn.explain.indexing import tracer_for
 from hashlearn.features.block import Block
 from hashlearn.features.crosses import check_names
 from hashlearn.features.expand import Expander
@@ -19,7 +21,7 @@ from hashlearn.jobs.planning import first_needs, sample_data
 from hashlearn.parallel import available_threads
 from hashlearn.read.data import Data, Files
 from hashlearn.read.encoder import Request
-from hashlearn.read.memory import InMemory, is_texts
+from hashlearn.read.memory import InMemory, as_paths, is_texts
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
 from hashlearn.settings import Reading
@@ -48,6 +50,12 @@ class Hasher(TransformerMixin, Encoding):  # type: ignore[misc]
         check_is_fitted(self)
         return self._transform(self._data(X, self.encoder_.kind))
 
+    def distortion(self, X: Any, rows: int = 1000, epsilon: float = 0.1, delta: float = 0.01) -> Distortion:
+        """What hashing does to the lengths and inner products of X's first rows, beside what the theory says."""
+        check_is_fitted(self)
+        tracer, data = tracer_for(self.encoder_, self.expander_), self._data(X, self.encoder_.kind)
+        return measure_distortion(tracer, data, rows, epsilon, delta)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
@@ -56,7 +64,7 @@ class Hasher(TransformerMixin, Encoding):  # type: ignore[misc]
     def _data(self, X: Any, kind: str | None) -> Data:
         for stale in () if kind else ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
-        if paths := inputs.as_paths(X, strings_are_paths=False):
+        if paths := as_paths(X, strings_are_paths=False):
             return Files(paths, self._as(Reading))
         return InMemory(inputs.in_memory(self, X, kind), self._as(Reading))
 

@@ -10,7 +10,6 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError, listed
 from hashlearn.features.classes import canonical
-from hashlearn.read.memory import as_paths as as_paths
 from hashlearn.read.memory import is_frame, is_records, is_texts
 from hashlearn.read.rows import WORD_CODES
 

@@ -18,13 +18,14 @@ from hashlearn.arrays import F64
 from hashlearn.errors import InputError
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Learning
+from hashlearn.explain.kept import train_keeping_names
 from hashlearn.features.classes import canonical, number_in
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.scoring import margins_of
 from hashlearn.model.looking import Looking
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
-from hashlearn.read.memory import InMemory, is_texts
+from hashlearn.read.memory import InMemory, as_paths, is_texts
 from hashlearn.read.table import Needs
 from hashlearn.settings import PERCEPTRONS, Reading, Settings
 from hashlearn.workers.training import train
@@ -124,7 +125,7 @@ class Estimator(Looking, Learning):
                 checkpoint=checkpoint,
             )
         try:
-            self.model_, self.report_ = train(job)
+            self.model_, self.report_ = (train_keeping_names if self.save_names else train)(job)
         except Interrupted as stopped:
             self.model_ = stopped.model
             self._learned(known)
@@ -137,7 +138,7 @@ class Estimator(Looking, Learning):
     def _labelled(self, X: Any, y: Any, weights: Any, offsets: Any, kind: str | None) -> tuple[Data, str | None, Any]:
         """The data, the name of its label column if it has one, and its classes if they were given as an argument."""
         label = y if isinstance(y, str) else None
-        if paths := inputs.as_paths(X, strings_are_paths=y is None or label is not None):
+        if paths := as_paths(X, strings_are_paths=y is None or label is not None):
             if (y is not None and label is None) or weights is not None or offsets is not None:
                 raise InputError("with files, labels, weights and offsets are columns: give their names")
             return Files(paths, self._as(Reading)), label, ()
@@ -166,7 +167,7 @@ class Estimator(Looking, Learning):
 
     def _to_score(self, X: Any, offset: Any) -> Data:
         encoder = self.model_.plan.encoder
-        if paths := inputs.as_paths(X, strings_are_paths=len(encoder.fields) != 1):
+        if paths := as_paths(X, strings_are_paths=len(encoder.fields) != 1):
             if offset is not None:
                 raise InputError("with files, the offset is a column: name it when fitting")
             return Files(paths, self._as(Reading))

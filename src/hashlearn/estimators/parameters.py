@@ -77,6 +77,7 @@ class Learning(Encoding):
     cache: str | os.PathLike[str] | None = None
     checkpoint: str | os.PathLike[str] | None = None
     hogwild: bool = False
+    save_names: bool = False
     workers: int | None = None
     seed: int | None = None
 

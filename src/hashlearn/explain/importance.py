@@ -69,7 +69,10 @@ def _add_moments(table: F32, block: Block, skipped: Mask, all_sources: I32, sums
         for at in range(len(sources)):  # a source that comes up again finds its sum cleared
             if at == 0 or sources[at] != sources[at - 1]:
                 source = u64(sources[at])
+                common = 0.0  # to all classes, and so of no consequence
+                for output in range(outputs if outputs > 1 else 0):
+                    common += sums[source, output] / outputs
                 for output in range(outputs):
-                    moments[source, output, 0] += sums[source, output]
-                    moments[source, output, 1] += sums[source, output] ** 2
+                    moments[source, output, 0] += sums[source, output] - common
+                    moments[source, output, 1] += (sums[source, output] - common) ** 2
                     sums[source, output] = 0

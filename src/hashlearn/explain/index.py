@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from hashlearn.arrays import F64, I64
+from hashlearn.arrays import F32, F64, I32, I64, U32
 from hashlearn.errors import InputError
 from hashlearn.explain.census import Entries, Focus
 from hashlearn.explain.importance import Column, Sources
 from hashlearn.explain.labels import labelled_outputs
-from hashlearn.explain.load import TableLoad, chance_of_sharing
+from hashlearn.explain.load import TableLoad, chance_of_sharing, table_load
 from hashlearn.learn.rules import WEIGHT
 from hashlearn.model.model import Model
+from hashlearn.native.jit import kernel, u64
 from hashlearn.settings import check_number
 
 MOST_SHARERS = 1000
@@ -29,7 +30,8 @@ class Feature:
     column: str  # or namespace, or cross
     label: str | None  # the class that a positive weight speaks for
     weight: float  # with the sign undone
-    effect: float  # how far weight times value lies from its mean, on average over the rows
+    contrast: float  # the weight; for many classes, how far it lies above all the others' weights, or below
+    effect: float  # how far contrast times value lies from its mean, on average over the rows
     count: int
     slot: int
     sign: int
@@ -82,6 +84,8 @@ class Index:
     def load(self) -> TableLoad:
         """The table's load under these rows."""
         model, entries, size = self.model, self.entries, 1 << self.model.plan.bits
+        if model.plan.encoder.dna or (model.plan.expander.keep_indices and not self.complete):
+            return table_load(model)  # these names are not scattered over the table, so their number says little
         if not self.complete:
             distinct = max(entries.estimated_distinct, len(self))
             load = -math.expm1(-distinct * model.outputs / size)
@@ -111,6 +115,20 @@ class Index:
         weights = self.model.table[output:, WEIGHT][self.entries.slots[numbers]].astype(np.float64)
         return np.asarray(np.where(self.entries.negated[numbers], -weights, weights) + 0.0)
 
+    def contrasts(self, numbers: Any, output: int) -> F64:
+        """What all classes' weights have in common changes no prediction, so a feature counts where it stands out."""
+        if self.model.outputs == 1:
+            return self.weights(numbers, output)
+        outputs, gaps = (part[numbers] for part in self._extremes)
+        contrasts = np.where(outputs == output, gaps, 0).sum(axis=-1, dtype=np.float64)
+        return np.asarray(np.where(self.entries.negated[numbers], -contrasts, contrasts) + 0.0)
+
+    @functools.cached_property
+    def _extremes(self) -> tuple[I32, F32]:
+        outputs, gaps = np.zeros((len(self), 2), np.int32), np.zeros((len(self), 2), np.float32)
+        _find_extremes(self.model.table, self.entries.slots, self.model.outputs, outputs, gaps)
+        return outputs, gaps
+
     @functools.cached_property
     def spreads(self) -> F64:
         """The mean absolute deviation of each feature's value: exact if that is constant where present, else close."""
@@ -121,9 +139,9 @@ class Index:
 
     def _best(self, among: I64, count: int, label: Any) -> list[Feature]:
         check_number("top", count, 1, math.inf, whole=True)
-        chosen, slots, spreads = [], self.entries.slots[among], self.spreads[among]
+        chosen, spreads = [], self.spreads[among]
         for output in labelled_outputs(self.model, label):
-            effects = -abs(self.model.table[output:, WEIGHT][slots]) * spreads
+            effects = -abs(self.contrasts(among, output)) * spreads
             best = np.argpartition(effects, count)[:count] if count < len(among) else np.arange(len(among))
             chosen.append((output, among[best[np.lexsort((best, effects[best]))]]))
         near = self._near(np.concatenate([self.entries.slots[each].astype(np.int64) + k for k, each in chosen]))
@@ -168,15 +186,16 @@ class Index:
 
     def _feature(self, number: int, output: int, listed: int = MOST_SHARERS) -> Feature:
         entries, (columns, labels) = self.entries, self._spellings
-        slot, weight = int(entries.slots[number]) + output, float(self.weights(number, output))
+        slot, contrast = int(entries.slots[number]) + output, float(self.contrasts(number, output))
         first, end = np.searchsorted(self._by_slot[0], [slot - self.model.outputs + 1, slot + 1]).tolist()
         others = self._in_slot(slot)[: listed + 1].tolist() if listed and end - first > 1 else []
         return Feature(
             name=entries.names.at(number),
             column=columns[entries.sources[number]],
             label=labels[output],
-            weight=weight,
-            effect=abs(weight) * float(self.spreads[number]),
+            weight=float(self.weights(number, output)),
+            contrast=contrast,
+            effect=abs(contrast) * float(self.spreads[number]),
             count=int(entries.counts[number]),
             slot=slot,
             sign=-1 if entries.negated[number] else 1,
@@ -200,3 +219,16 @@ class Index:
         found = compute.indices_nonzero(compute.match_substring_regex(names, rf"(?s)\A{'.*'.join(literals)}\z"))
         in_column = np.flatnonzero(entries.sources == self.sources.numbers.get(name, -1))
         return np.union1d(values_of(found, np.int64), in_column)
+
+
+@kernel
+def _find_extremes(table: F32, slots: U32, count: int, outputs: I32, gaps: F32) -> None:
+    """For each feature, the outputs with its highest and its lowest weight, and how far they are from the next."""
+    for at in range(len(slots)):
+        for end, side in enumerate((1.0, -1.0)):
+            first = second = -math.inf
+            for output in range(count):
+                weight = side * table[u64(slots[at] + output), WEIGHT]
+                outputs[at, end] = output if weight > first else outputs[at, end]
+                first, second = max(first, weight), max(second, min(first, weight))
+            gaps[at, end] = side * (first - second)

@@ -8,12 +8,14 @@ from typing import Any
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError
 from hashlearn.explain.census import Census, Focus
+from hashlearn.explain.dna_tracing import DnaTracer
 from hashlearn.explain.importance import Sources, moments_of
 from hashlearn.explain.index import Index
 from hashlearn.explain.labels import refuse_kernels
 from hashlearn.explain.tracing import Stretch, Trace, Tracer
 from hashlearn.explain.vw_tracing import VwTracer
 from hashlearn.features.expand import Expander
+from hashlearn.features.kmers import DnaExpander
 from hashlearn.features.vw_expander import VwExpander
 from hashlearn.jobs.progress import Progress, Tally
 from hashlearn.model.model import Model
@@ -25,6 +27,8 @@ from hashlearn.read.stream import Stream
 
 
 def tracer_for(encoder: Encoder, expander: Expander) -> Tracer:
+    if isinstance(expander, DnaExpander):
+        return DnaTracer(encoder, expander)
     return VwTracer(encoder, expander) if isinstance(expander, VwExpander) else Tracer(encoder, expander)
 
 

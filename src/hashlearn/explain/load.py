@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hashlearn.explain.labels import refuse_kernels
+from hashlearn.features.kmers import DnaExpander
 from hashlearn.learn.state import State
 from hashlearn.model.model import Model
 from hashlearn.model.weights import SlotsInUse
@@ -30,8 +31,7 @@ class TableLoad:
     @staticmethod
     def of(model: Model, load: float, distinct: float, colliding: float, basis: str, fitting: int = 0) -> "TableLoad":
         """`fitting` is a number of bits that is known to leave no collision, if any is."""
-        roomy = math.ceil(math.log2(max(_SLOTS_PER_WEIGHT * distinct * model.outputs, 1 << _FEWEST_BITS)))
-        advised = min(roomy, fitting or MAX_BITS, MAX_BITS)
+        advised = min(_roomy_bits(distinct * model.outputs), fitting or MAX_BITS, MAX_BITS)
         return TableLoad(model.plan.bits, load, round(distinct), colliding, advised, colliding > CROWDED, basis)
 
     def __str__(self) -> str:
@@ -47,24 +47,57 @@ class TableLoad:
 
 def chance_of_sharing(distinct: float, model: Model) -> float:
     """That some other feature's slots overlap those of a given one."""
-    return -math.expm1(-max(distinct - 1, 0) * (2 * model.outputs - 1) / (1 << model.plan.bits))
+    reach = _stride(model) if _stride(model) > 1 else 2 * model.outputs - 1
+    return -math.expm1(-max(distinct - 1, 0) * reach / (1 << model.plan.bits))
 
 
 def table_load(model: Model) -> TableLoad:
     """From the model alone."""
     refuse_kernels(model)
-    slots = 1 << model.plan.bits
+    slots, expander = 1 << model.plan.bits, model.plan.expander
     load = _load_of_last(slots, model)
-    # Indices that fit the table keep their place. Only those that were hashed reach the top of it, as a rule.
-    hashed_load = min(_load_of_last(max(slots // 16, 1), model), load) if model.plan.expander.keep_indices else load
+    # Indices and k-mers that fit the table keep their place, so only what was hashed reaches the top of it.
+    top, fitting = max(slots // 16, 1) if expander.keep_indices else slots, 0
+    if isinstance(expander, DnaExpander) and expander.keep_kmers:
+        top, fitting = slots - expander.indices if expander.is_direct else slots, (expander.indices - 1).bit_length()
+    hashed_load = min(_load_of_last(top, model), load)
     empty = max(1 - hashed_load, 1 / slots)
-    hashed = math.log(empty) / math.log1p(-1 / slots) / model.outputs
+    hashed = math.log(empty) / math.log1p(-1 / slots) if model.outputs == 1 else _features_of_classes(model, empty)
     kept = slots * (load - hashed_load) / empty
     basis = "at least" if hashed_load == 1 else "estimated"
     if hashed == 0:
-        return TableLoad.of(model, load, kept, 0.0, basis, fitting=model.plan.bits)
+        return TableLoad.of(model, load, kept, 0.0, basis, fitting or model.plan.bits)
     colliding = (hashed * chance_of_sharing(hashed + kept, model) + kept * hashed_load) / (hashed + kept)
-    return TableLoad.of(model, load, hashed + kept, colliding, basis)
+    return TableLoad.of(
+        model, load, hashed + kept, colliding, basis, fitting and max(fitting, _roomy_bits(hashed * (top < slots)))
+    )
+
+
+def _features_of_classes(model: Model, empty: float) -> float:
+    """Online rules leave out the classes that a row hardly concerns, so a feature may not use all of its slots."""
+    size, outputs, learned = 1 << model.plan.bits, model.outputs, model.learned
+    used = (
+        np.concatenate([part.copy() for part in SlotsInUse(learned.table).slots()])
+        if isinstance(learned, State)
+        else learned.slots
+    )
+    if (stride := _stride(model)) > 1:
+        return -math.log(max(1 - len(np.unique(used // stride)) * stride / size, stride / size)) * size / stride
+    by_load = math.log(empty) / math.log1p(-1 / size) / outputs
+    # Beyond one feature's width, a gap goes on until the next feature starts, whatever the last one left out.
+    gaps = np.diff(used)
+    beyond = gaps[gaps > 2 * outputs - 2].astype(np.int64) - (2 * outputs - 2)
+    by_gaps = -size * math.log1p(-len(beyond) / (int(beyond.sum()) + 1))
+    return by_gaps if len(beyond) >= 10 and by_gaps * (1 - 3 / math.sqrt(len(beyond))) > by_load else by_load
+
+
+def _stride(model: Model) -> int:
+    """Under VW's hashing, features start only at multiples of this."""
+    return 1 << getattr(model.plan.expander.scheme, "shift", 0)
+
+
+def _roomy_bits(weights: float) -> int:
+    return math.ceil(math.log2(max(_SLOTS_PER_WEIGHT * weights, 1 << _FEWEST_BITS)))
 
 
 def crowding(model: Model) -> TableLoad | None:
@@ -76,6 +109,8 @@ def crowding(model: Model) -> TableLoad | None:
 
 
 def _load_of_last(count: int, model: Model) -> float:
+    if count == 0:
+        return 0.0
     end = 1 << model.plan.bits
     if isinstance(model.learned, State):
         return SlotsInUse(model.learned.table[end - count : end]).count / count

@@ -76,7 +76,7 @@ class Expander:
         return map(self.expand, self.split(rows))
 
     def split(self, rows: Rows) -> Iterator[Part]:
-        return cut_into_parts(rows, self._expanded_starts(rows))
+        return cut_into_parts(rows, self.expanded_starts(rows))
 
     def place(self, hashes: U32, values: F32) -> tuple[U32, F32]:
         """The slots and signed values of base features."""
@@ -97,7 +97,7 @@ class Expander:
         _expand(self.scheme, rows.starts, rows.hashes, rows.values, rows.feature_groups, terms, space, block)
         return block
 
-    def _expanded_starts(self, rows: Rows) -> I64:
+    def expanded_starts(self, rows: Rows) -> I64:
         if not self.crosses and len(rows.hashes) <= MAX_FEATURES_PER_ROW:
             return rows.starts
         sizes: F64 = np.diff(rows.starts).astype(np.float64)  # floats, because a wild cross overflows any integer

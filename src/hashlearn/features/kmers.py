@@ -5,7 +5,7 @@ Spectra: each half of the sequence counts its k-mers up to 8, wherever they stan
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from hashlearn.features.block import Block
 from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander, Part, Scheme, place
 from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
-from hashlearn.read.dna import LETTERS, PER_WORD, words_for
+from hashlearn.read.dna import PER_WORD, words_for
 from hashlearn.read.encoder import Encoder, Field
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import column_key
@@ -69,14 +69,6 @@ class Scratch(NamedTuple):
     windows: U64  # by position: the letters from there on, the first one lowest
     runs: U8  # and how many of them are known, up to DEGREE
     counts: U32  # of one half's k-mers; all 0 between uses
-
-
-class Kmers(NamedTuple):
-    """One row's features of DNA."""
-
-    slots: U32
-    values: F32
-    name: Callable[[int], tuple[str, str]]  # of the feature at that place in `slots`: its column, and what it is
 
 
 @dataclass(frozen=True)
@@ -154,38 +146,18 @@ class DnaExpander(Expander):
 
     def expand(self, part: Part) -> Block:
         rest, words, marks = self.apart(part.rows)
-        others = self.others.expand(Part(rest, self.others._expanded_starts(rest)))
-        return self._joined(others, words, marks, None if self.is_direct else self.kmer_scheme)
-
-    def kmers(self, rows: Rows, row: int) -> Kmers:
-        """The features that end this row in its Block, and a way to name them."""
-        _, words, marks = self.apart(rows.cut(row, row + 1))
-        nothing = Block(np.zeros(2, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32), *np.zeros((3, 1)))
-        indices, placed = (self._joined(nothing, words, marks, scheme) for scheme in (None, self.kmer_scheme))
-        return Kmers(placed.slots, placed.values, lambda at: self._name(int(indices.slots[at]), words[0]))
-
-    def _name(self, index: int, words: U32) -> tuple[str, str]:
-        number = int(np.searchsorted(self.strands["first_index"], index, side="right")) - 1
-        length, middle, first_word, first_index, *_ = self.strands[number].item()
-        position, k = divmod((index - first_index) // BUCKETS, DEGREE)
-        if position < length:
-            code = int.from_bytes(words[first_word:].tobytes(), "little") >> 2 * position
-            k, where = k + 1, f"at {position + 1}"
-        else:
-            half, index = divmod(index - first_index - length * DEGREE * BUCKETS, SPECTRUM)
-            k = int(np.searchsorted(LEVELS, index, side="right")) - 1
-            code, where = index - int(LEVELS[k]), f"in {middle + 1}-{length}" if half else f"in 1-{middle}"
-        return self.columns[number].name, "".join(LETTERS[code >> 2 * at & 3] for at in range(k)) + f" {where}"
+        others = self.others.expand(Part(rest, self.others.expanded_starts(rest)))
+        return self.joined(others, words, marks, None if self.is_direct else self.kmer_scheme)
 
     @functools.cached_property
     def _most_kmers(self) -> int:
         return sum(column.length for column in self.columns) * (DEGREE + SPECTRUM_DEGREE)
 
-    def _expanded_starts(self, rows: Rows) -> I64:
+    def expanded_starts(self, rows: Rows) -> I64:
         """At the most: how many distinct k-mers a row has shows only when they are made."""
-        return super()._expanded_starts(rows) + self._most_kmers * np.arange(len(rows) + 1)
+        return super().expanded_starts(rows) + self._most_kmers * np.arange(len(rows) + 1)
 
-    def _joined(self, others: Block, words: U32, marks: F32, scheme: Scheme | None) -> Block:
+    def joined(self, others: Block, words: U32, marks: F32, scheme: Scheme | None) -> Block:
         room, longest = len(others.slots) + len(words) * self._most_kmers + 1, int(self.strands["length"].max())
         block = others._replace(
             starts=np.zeros_like(others.starts), slots=recycled(room, np.uint32), values=recycled(room, np.float32)
@@ -206,6 +178,29 @@ def refuse_crosses(crosses: Sequence[Cross], encoder: Encoder) -> None:
 def with_dna(expander: Expander, encoder: Encoder, *, one_output: bool = True) -> Expander:
     """With many outputs a feature takes a run of slots, so neighbouring indices must be scattered."""
     return DnaExpander(**vars(expander), columns=encoder.dna, keep_kmers=one_output) if encoder.dna else expander
+
+
+@inline
+def kmer_at(strands: Strands, words: U32, index: int) -> tuple[int, int, int, int]:
+    """What has this index in a row with these words: its column, its position, k, and its letters as in a window.
+
+    The spectra of the two halves have the two positions after the last letter.
+    """
+    column = len(strands) - 1
+    while strands[column].first_index > index:
+        column -= 1
+    strand, k = strands[column], 1
+    run, in_run = divmod(i64(index) - strand.first_index, DEGREE * BUCKETS)
+    if run >= strand.length:
+        half, code = divmod(i64(index) - strand.first_index - strand.length * DEGREE * BUCKETS, SPECTRUM)
+        while LEVELS[k + 1] <= code:
+            k += 1
+        return column, strand.length + half, k, code - LEVELS[k]
+    k, (first, skipped), window = in_run // BUCKETS + 1, divmod(run, PER_WORD), 0
+    for word in range((skipped + k - 1) // PER_WORD + 1):
+        letters = i64(words[strand.first_word + first + word])
+        window |= letters << 2 * (word * PER_WORD - skipped) if word else letters >> 2 * skipped
+    return column, run, k, window & (1 << 2 * k) - 1
 
 
 @inline

@@ -12,6 +12,7 @@ from hashlearn.features.expand import Part
 from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.progress import Tally
+from hashlearn.learn.curve import due_point, learn_in_stretches
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.perceptron import MISTAKES, Perceptron, findings
 from hashlearn.learn.state import IMPORTANCE, LOSS, OFFERED
@@ -74,7 +75,7 @@ class OnlinePass:
         names, state = list(self.model.names), self._learner.state
         totals = [part.copy() for part in state[1:]] if self.model.plan.update in ("sgd", *PERCEPTRONS) else []
         offered, touched = state.counts[OFFERED], np.zeros(0, np.intp)
-        cells = state.table[touched]
+        cells, curve = state.table[touched], self.model.curve
         try:
             parts = list(self._parts(stream))
             if totals:  # the rules that can diverge
@@ -84,6 +85,7 @@ class OnlinePass:
             self._learn(parts)
         except InputError:
             self.model.names[:], state.counts[OFFERED], state.table[touched] = names, offered, cells
+            self.model.curve = curve
             for part, before in zip(state[1:], totals, strict=False):
                 part[:] = before
             raise
@@ -102,14 +104,22 @@ class OnlinePass:
         seen = 0
         with closing(ordered_map(prepare, parts, threads, may_stall=threads > 1 and job.data.may_stall)) as work:
             for rows, block in work:
-                if not hogwild:
-                    self._learner.learn(block)
+                self._learn_noting_curve(block)
                 self._check_finite(rows)
                 name, loss = self.progressive_loss
                 job.progress.advance(rows.size, len(rows), f"{name.replace('_', ' ')} {loss:.5g}")
                 seen += len(rows)
                 if job.saving and seen % job.saving.every == 0:
                     job.saving.save(self.model)
+
+    def _learn_noting_curve(self, block: Block) -> None:
+        state, noted = self._learner.state, self.model.curve.get("rows", [])
+        if self._job.settings.hogwild:  # the threads have learned it already
+            points = due_point(state, noted)
+        else:
+            points = list(learn_in_stretches(self._learner.learn, state, block))
+        if points:
+            self.model.curve = self.model.curve | {"rows": noted + points}
 
     def _parts(self, stream: Iterable[Rows]) -> Iterator[Part]:
         plan, saving, counts = self.model.plan, self._job.saving, self._learner.state.counts

@@ -22,6 +22,12 @@ def point(state: Any) -> list[float]:
     return [float(state.counts[ROWS]), float(state.sums[IMPORTANCE]), float(state.sums[LOSS])]
 
 
+def due_point(state: State, noted: list[list[float]]) -> list[list[float]]:
+    """A point, if a mark has been passed since the last one."""
+    is_due = state.counts[ROWS] >= next_mark(int(noted[-1][0]) if noted else 0)
+    return [point(state)] if is_due and math.isfinite(state.sums[LOSS]) else []
+
+
 def learn_in_stretches(learn: Callable[[Block], None], state: State, block: Block) -> Iterator[list[float]]:
     """Learn the Block, and give a point for each mark that it passes."""
     first, before = 0, int(state.counts[ROWS])
@@ -29,8 +35,7 @@ def learn_in_stretches(learn: Callable[[Block], None], state: State, block: Bloc
         ends = np.flatnonzero(~np.isnan(block.targets) & (block.weights != 0)) + 1
         while mark <= before + len(ends):
             learn(_cut(block, first, end := ends[mark - before - 1]))
-            if math.isfinite(state.sums[LOSS]):
-                yield point(state)
+            yield from due_point(state, [])
             first, mark = end, next_mark(mark)
     learn(_cut(block, first, len(block.targets)) if first else block)
 
