@@ -86,7 +86,7 @@ def _by_name(index: Index) -> Iterator[_Batch]:
             for at in _in_batches(len(part)):
                 weights, signs = part.weights(at, output), np.where(entries.negated[at], -1, 1)
                 numbers = {"slot": entries.slots[at] + output, "weight": weights, "sign": signs}
-                numbers |= {"count": entries.counts[at], "effect": abs(part.contrasts(at, output)) * part.spreads[at]}
+                numbers |= {"count": entries.counts[at], "effect": part.effects(at, output)}
                 yield _Batch(picked(entries.names, at), label, numbers)
 
 

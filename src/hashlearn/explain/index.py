@@ -123,6 +123,16 @@ class Index:
         contrasts = np.where(outputs == output, gaps, 0).sum(axis=-1, dtype=np.float64)
         return np.asarray(np.where(self.entries.negated[numbers], -contrasts, contrasts) + 0.0)
 
+    def effects(self, numbers: Any, output: int) -> F64:
+        contrasts, outputs = self.contrasts(numbers, output), self.model.outputs
+        effects = abs(contrasts) * self._spreads[numbers]
+        if outputs <= 2:
+            return effects
+        # To speak against one of many classes settles little, unless the value's other sign speaks for it.
+        sums = np.where(self.entries.negated[numbers], -1, 1) * self.entries.sums[numbers]
+        is_against = (contrasts * sums < 0) & (abs(sums) > self.entries.distances[numbers])
+        return np.where(is_against, effects / (outputs - 1), effects)
+
     @functools.cached_property
     def _extremes(self) -> tuple[I32, F32]:
         outputs, gaps = np.zeros((len(self), 2), np.int32), np.zeros((len(self), 2), np.float32)
@@ -130,7 +140,7 @@ class Index:
         return outputs, gaps
 
     @functools.cached_property
-    def spreads(self) -> F64:
+    def _spreads(self) -> F64:
         """The mean absolute deviation of each feature's value: exact if that is constant where present, else close."""
         counts, sums = self.entries.counts, self.entries.sums
         absent = np.maximum(self.rows - counts, 0)
@@ -139,9 +149,9 @@ class Index:
 
     def _best(self, among: I64, count: int, label: Any) -> list[Feature]:
         check_number("top", count, 1, math.inf, whole=True)
-        chosen, spreads = [], self.spreads[among]
+        chosen = []
         for output in labelled_outputs(self.model, label):
-            effects = -abs(self.contrasts(among, output)) * spreads
+            effects = -self.effects(among, output)
             best = np.argpartition(effects, count)[:count] if count < len(among) else np.arange(len(among))
             chosen.append((output, among[best[np.lexsort((best, effects[best]))]]))
         near = self._near(np.concatenate([self.entries.slots[each].astype(np.int64) + k for k, each in chosen]))
@@ -186,7 +196,7 @@ class Index:
 
     def _feature(self, number: int, output: int, listed: int = MOST_SHARERS) -> Feature:
         entries, (columns, labels) = self.entries, self._spellings
-        slot, contrast = int(entries.slots[number]) + output, float(self.contrasts(number, output))
+        slot = int(entries.slots[number]) + output
         first, end = np.searchsorted(self._by_slot[0], [slot - self.model.outputs + 1, slot + 1]).tolist()
         others = self._in_slot(slot)[: listed + 1].tolist() if listed and end - first > 1 else []
         return Feature(
@@ -194,8 +204,8 @@ class Index:
             column=columns[entries.sources[number]],
             label=labels[output],
             weight=float(self.weights(number, output)),
-            contrast=contrast,
-            effect=abs(contrast) * float(self.spreads[number]),
+            contrast=float(self.contrasts(number, output)),
+            effect=float(self.effects(number, output)),
             count=int(entries.counts[number]),
             slot=slot,
             sign=-1 if entries.negated[number] else 1,

@@ -33,7 +33,12 @@ def train_keeping_names(job: Job) -> Trained:
     if job.data.may_stall or job.saving:
         raise InputError("--save-names reads the data a second time, so it does not work with a pipe or --save-every")
     earlier = None if job.resume is None else kept_index(job.resume)
-    trained = train(job)
+    try:
+        trained = train(job)
+    except InputError:
+        if earlier is not None:  # the model is as it was
+            _keep(earlier)
+        raise
     index = build_index(trained.model, job.data, job.threads, job.progress, earlier=earlier)
     _keep(index)
     return trained._replace(report=trained.report | {"names_saved": len(index)})

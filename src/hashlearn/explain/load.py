@@ -13,8 +13,8 @@ from hashlearn.model.weights import SlotsInUse
 from hashlearn.settings import MAX_BITS
 
 CROWDED = 0.25
-_SLOTS_PER_WEIGHT = 16
-_FEWEST_BITS = 18  # such a table costs next to nothing, and among few features every collision matters
+# Slots for each one that a feature reaches. Among few features every collision matters, and room is cheap.
+_AMPLE, _ENOUGH, _CHEAP_BITS, _FEWEST_BITS = 512, 16, 24, 18
 _GLANCE = 1 << 16
 
 
@@ -31,7 +31,7 @@ class TableLoad:
     @staticmethod
     def of(model: Model, load: float, distinct: float, colliding: float, basis: str, fitting: int = 0) -> "TableLoad":
         """`fitting` is a number of bits that is known to leave no collision, if any is."""
-        advised = min(_roomy_bits(distinct * model.outputs), fitting or MAX_BITS, MAX_BITS)
+        advised = min(_roomy_bits(distinct, model), fitting or MAX_BITS, MAX_BITS)
         return TableLoad(model.plan.bits, load, round(distinct), colliding, advised, colliding > CROWDED, basis)
 
     def __str__(self) -> str:
@@ -47,8 +47,7 @@ class TableLoad:
 
 def chance_of_sharing(distinct: float, model: Model) -> float:
     """That some other feature's slots overlap those of a given one."""
-    reach = _stride(model) if _stride(model) > 1 else 2 * model.outputs - 1
-    return -math.expm1(-max(distinct - 1, 0) * reach / (1 << model.plan.bits))
+    return -math.expm1(-max(distinct - 1, 0) * _reach(model) / (1 << model.plan.bits))
 
 
 def table_load(model: Model) -> TableLoad:
@@ -69,7 +68,12 @@ def table_load(model: Model) -> TableLoad:
         return TableLoad.of(model, load, kept, 0.0, basis, fitting or model.plan.bits)
     colliding = (hashed * chance_of_sharing(hashed + kept, model) + kept * hashed_load) / (hashed + kept)
     return TableLoad.of(
-        model, load, hashed + kept, colliding, basis, fitting and max(fitting, _roomy_bits(hashed * (top < slots)))
+        model,
+        load,
+        hashed + kept,
+        colliding,
+        basis,
+        fitting and max(fitting, _roomy_bits(hashed * (top < slots), model)),
     )
 
 
@@ -96,8 +100,14 @@ def _stride(model: Model) -> int:
     return 1 << getattr(model.plan.expander.scheme, "shift", 0)
 
 
-def _roomy_bits(weights: float) -> int:
-    return math.ceil(math.log2(max(_SLOTS_PER_WEIGHT * weights, 1 << _FEWEST_BITS)))
+def _reach(model: Model) -> int:
+    """How many places another feature can start at so as to overlap a given one."""
+    return _stride(model) if _stride(model) > 1 else 2 * model.outputs - 1
+
+
+def _roomy_bits(distinct: float, model: Model) -> int:
+    ample, enough = (math.ceil(math.log2(1 + each * distinct * _reach(model))) for each in (_AMPLE, _ENOUGH))
+    return max(min(ample, _CHEAP_BITS), enough, _FEWEST_BITS)
 
 
 def crowding(model: Model) -> TableLoad | None:

@@ -2,12 +2,19 @@
 
 import html
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from hashlearn.explain.labels import plain
 
 
 class Markup(str):
     """Safe to put into a page as it is."""
+
+
+class Column(NamedTuple):
+    title: str
+    kind: str  # a class of the style sheet
+    cells: Sequence[object]
 
 
 def escaped(content: object) -> str:
@@ -29,15 +36,11 @@ def name_of(text: str, limit: int = 160) -> Markup:
     return tag("bdi", plain(text, limit), dir="ltr")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], kinds: Sequence[str]) -> Markup:
-    """`kinds` are the columns' classes."""
-
-    def line(cell: str, cells: Sequence[object]) -> Markup:
-        return tag("tr", (tag(f"{cell}.{kind}", each) for kind, each in zip(kinds, cells, strict=True)))
-
-    return tag(
-        "table", tag("thead", line("th", header)) if header else "", tag("tbody", (line("td", row) for row in rows))
-    )
+def table(*columns: Column) -> Markup:
+    header = tag("thead", tag("tr", (tag(f"th.{column.kind}", column.title) for column in columns)))
+    cells = ([tag(f"td.{column.kind}", cell) for cell in column.cells] for column in columns)
+    body = tag("tbody", (tag("tr", row) for row in zip(*cells, strict=True)))
+    return tag("table", header if any(column.title for column in columns) else "", body)
 
 
 def bar(share: float, kind: str = "up") -> Markup:

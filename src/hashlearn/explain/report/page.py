@@ -11,11 +11,11 @@ import hashlearn
 from hashlearn.atomic import replacing
 from hashlearn.errors import InputError
 from hashlearn.explain.report.gathering import Findings, gather
-from hashlearn.explain.report.markup import Markup, name_of, section, table, tag
+from hashlearn.explain.report.markup import Column, Markup, name_of, section, table, tag
 from hashlearn.jobs.progress import Progress
 from hashlearn.model.description import as_lines, describe
 from hashlearn.model.model import Model
-from hashlearn.read.data import Data
+from hashlearn.read.data import Data, Files
 
 _HEAD = """<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
@@ -48,26 +48,24 @@ def make_report(
     findings = gather(model, data, threads, progress, label, weight)
     style = Markup(resources.files(__package__).joinpath("style.css").read_text())
     head = tag("head", Markup(_HEAD), tag("title", f"{title} · hashlearn report"), tag("style", style))
-    header = tag(
-        "div", tag("p.brand", "hashlearn report"), tag("h1", name_of(title)), tag("p", _opening(findings, data))
-    )
-    footer = (
-        f"Made by hashlearn {hashlearn.__version__}. This page holds values from the data, as the names of features."
-    )
+    header = tag("div", tag("p.brand", "hashlearn report"), tag("h1", name_of(title)), _opening(findings, data))
+    footer = f"Made by hashlearn {hashlearn.__version__}. The names of features are values from the data."
     body = tag("body", tag("header", header), tag("main", _sections(findings)), tag("footer", footer))
     return Report(findings.metrics, "<!DOCTYPE html>\n" + tag("html", head, body, lang="en"))
 
 
-def _opening(findings: Findings, data: Data) -> list[object]:
-    model, metrics = findings.model, findings.metrics
-    label = model.plan.encoder.label
+def _opening(findings: Findings, data: Data) -> Markup:
+    model, metrics, label = findings.model, findings.metrics, findings.model.plan.encoder.label
     what = {"binary": "Two classes", "multiclass": f"{model.outputs:,} classes", "regression": "Regression"}
-    parts: list[object] = [what[model.plan.task], (" of ", name_of(label)) if label else ""]
-    parts += [f", learned from {model.rows:,} rows. Measured on {metrics['rows']:,} rows of ", name_of(data.name)]
-    left_out = [
-        f"{metrics[f'{kind}_rows']:,} {kind}" for kind in ("skipped", "unlabelled") if f"{kind}_rows" in metrics
-    ]
-    return [*parts, f", leaving out {' and '.join(left_out)}." if left_out else "."]
+    learned = (" of ", name_of(label)) if label else "", f", learned from {model.rows:,} rows" * (model.rows > 0)
+    # Where the file lies is nobody else's business.
+    source = (" of ", name_of(Path(data.name).name)) if isinstance(data, Files) else ""
+    left_out = (
+        f"; {metrics[f'{kind}_rows']:,} more were {kind}"
+        for kind in ("skipped", "unlabelled")
+        if f"{kind}_rows" in metrics
+    )
+    return tag("p", what[model.plan.task], learned, f". Measured on {metrics['rows']:,} rows", source, left_out, ".")
 
 
 def _sections(findings: Findings) -> list[Markup]:
@@ -82,6 +80,6 @@ def _sections(findings: Findings) -> list[Markup]:
         top = index.top(features.TOP_BY_CLASS if many else features.TOP)
         sections += [features.leading(findings, index, top), features.shapes(findings, index)]
         sections.append(features.collisions(index, top))
-    settings = [(title, name_of(text, 2000)) for title, text in as_lines(describe(model))]
-    listing = tag("div.card", table((), settings, ("title", "text")))
-    return [*sections, section("Settings", "", tag("div.grid.halves", listing))]
+    titles, texts = zip(*as_lines(describe(model)), strict=True)
+    listing = table(Column("", "title", titles), Column("", "text", [name_of(text, 2000) for text in texts]))
+    return [*sections, section("Settings", "", tag("div.grid", tag("div.card", listing)))]

@@ -12,7 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, FixedLocator, FuncFormatter, MaxNLocator, NullFormatter
 
 from hashlearn.arrays import F64, I64
 from hashlearn.explain.labels import plain
@@ -22,7 +22,7 @@ Arguments = ParamSpec("Arguments")
 
 BLUE, ORANGE, GREY, PALE = "#2563c9", "#d9622b", "#8993a4", "#dfe4ec"
 COLOURS = (BLUE, ORANGE, "#1f9673", "#9152c4", "#c39a12", "#d1477f")
-_POINTS, _CALIBRATION_BINS, _DOTS = 400, 15, 4000
+_POINTS, _CALIBRATION_BINS, _DOTS = 400, 15, 2000
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hashlearn",
@@ -65,7 +65,7 @@ def _plot(
     return decorate
 
 
-_card, _small, _wide = _plot(3.9, 2.9), _plot(2.9, 2.0), _plot(8.4, 6.6)
+_card, _small, _wide = _plot(2.9, 2.6), _plot(2.9, 2.0), _plot(8.0, 6.6)
 
 
 @_card
@@ -77,8 +77,9 @@ def learning_curve(axes: Any, curves: Mapping[str, F64], unit: str, loss: str) -
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.set(xlabel=unit, ylabel=loss)
-    axes.legend()
+    axes.set(xlabel=unit, ylabel=loss if len(curves) > 1 else f"{loss}, {next(iter(curves))}")
+    if len(curves) > 1:
+        axes.legend()
 
 
 def _found_so_far(scores: F64, truths: F64, weights: F64) -> tuple[F64, F64]:
@@ -171,6 +172,7 @@ def _shorten(*axes: Any) -> None:
 @_wide
 def confusion(axes: Any, counts: I64, names: Sequence[str]) -> None:
     shares, size = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), len(names)
+    axes.figure.set_figheight(min(1.8 + 0.4 * size, axes.figure.get_figheight()))
     colours = LinearSegmentedColormap.from_list("", ["#f8fafd", BLUE])
     axes.pcolormesh(np.sqrt(shares), cmap=colours, vmin=0, vmax=1, edgecolor="white", linewidth=1)
     fontsize = float(np.clip(150 / size, 6, 13))
@@ -188,27 +190,39 @@ def confusion(axes: Any, counts: I64, names: Sequence[str]) -> None:
 
 @_small
 def shape(axes: Any, values: F64, points: F64, added: F64) -> None:
-    """`added` has a line for each of its columns. Behind them, how the `values` are spread."""
+    """`added` has a line for each of its columns, over the `points`. Below them, how the `values` are spread."""
+    scale = _scale_for(axes, values, points)
+    along, reach = scale.transform(points), float(np.ptp(added) or 1)
+    gap = np.diff(along).min() if len(points) > 1 else 1
+    if len(points) <= 50 and np.ptp(along) < 60 * gap:  # a bar for each
+        edges = np.column_stack([along - 0.4 * gap, along + 0.4 * gap]).ravel()
+    else:
+        edges = np.linspace(along[0], along[-1], 31)
+    counts, lowest = np.histogram(scale.transform(values), edges)[0], added.min() - 0.3 * reach
+    bars = lowest + 0.27 * reach * counts / max(counts.max(), 1)
+    axes.stairs(bars, scale.inverted().transform(edges), baseline=lowest, fill=True, color=PALE, linewidth=0)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for line, colour in zip(added.T, COLOURS, strict=False):
+        if len(points) > 25 and abs(np.diff(line)).sum() > 4 * np.ptp(line):  # whole numbers have weights of their own
+            axes.plot(points, line, ".", color=colour, alpha=0.45 / len(added.T), markersize=5, markeredgewidth=0)
+            rows = np.diff(np.searchsorted(np.sort(values), points, side="right"), prepend=0)
+            near = np.sqrt(rows) * np.exp(-0.5 * (np.subtract.outer(along, along) * 30 / np.ptp(along)) ** 2)
+            line = near @ line / near.sum(axis=1)
+        axes.plot(points, line, color=colour, linewidth=1.6, marker="o", markersize=3 * (len(points) <= 25))
+    axes.set_ylim(lowest, added.max() + 0.08 * reach)
+    _shorten(axes.yaxis)
+
+
+def _scale_for(axes: Any, values: F64, points: F64) -> Any:
+    """Logarithmic for amounts with a long tail."""
     low, middle, high = points[0], float(np.median(values)), points[-1]
     if low >= 0 and len(points) > 20 and high - low > 12 * max(middle - low, (least := points[points > 0][0])):
-        axes.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.5)
-        axes.xaxis.get_major_locator().set_params(numticks=5)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        first, last = (math.floor(math.log10(each)) for each in (least, high))
+        step = (last - first) // 4 + 1
+        axes.set_xscale("symlog", linthresh=10.0**first, linscale=step)
+        ticks = FixedLocator([0.0, *10.0 ** np.arange(first, last + 1, step)])
+        axes.xaxis.set(major_locator=ticks, major_formatter=EngFormatter(sep="") if first >= 0 else _SHORT)
     else:
         is_whole = bool((points == points.round()).all())
         axes.xaxis.set(major_locator=MaxNLocator(4, integer=is_whole, steps=[1, 2, 5, 10]), major_formatter=_SHORT)
-    scale, reach = axes.xaxis.get_transform(), 1.15 * float(abs(added).max() or 1)
-    along = scale.transform(points)
-    if len(points) <= 50:  # a bar for each
-        half = np.diff(along).min() / 2 if len(points) > 1 else 0.5
-        edges = np.column_stack([along - 0.8 * half, along + 0.8 * half]).ravel()
-    else:
-        edges = np.linspace(along[0], along[-1], 31)
-    counts, _ = np.histogram(scale.transform(values), edges)
-    bars = -reach + 0.6 * reach * counts / max(counts.max(), 1)
-    axes.stairs(bars, scale.inverted().transform(edges), baseline=-reach, fill=True, color=PALE, linewidth=0)
-    axes.axhline(0, color=GREY, linewidth=0.8)
-    for line, colour in zip(added.T, COLOURS, strict=False):
-        axes.plot(points, line, color=colour, linewidth=1.4, marker="o", markersize=3 * (len(points) <= 25))
-    axes.set_ylim(-reach, reach)
-    _shorten(axes.yaxis)
+    return axes.xaxis.get_transform()

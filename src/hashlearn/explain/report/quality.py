@@ -5,17 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hashlearn.arrays import F64
+from hashlearn.arrays import F64, I64
 from hashlearn.explain.labels import labelled_outputs
 from hashlearn.explain.report import plots
 from hashlearn.explain.report.gathering import Findings
-from hashlearn.explain.report.markup import Markup, bar, card, name_of, section, table, tag, tile
+from hashlearn.explain.report.markup import Column, Markup, card, name_of, section, table, tag, tile
 from hashlearn.learn.curve import point
 from hashlearn.model.description import title_of
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 
 _MOST_CLASSES = 24
+_FIRST = ("log_loss", "auc", "average_precision", "rmse")
 
 
 def metric_tiles(findings: Findings) -> Markup:
@@ -30,15 +31,15 @@ def metric_tiles(findings: Findings) -> Markup:
     else:
         shares = _class_shares(findings)
         notes |= {"log_loss": f"{(shares * np.log(1 / shares)).sum():.4g} for a constant"}
-        notes |= {"accuracy": f"{shares.max():.4g} for the commonest class"}
+        notes |= {"accuracy": f"{shares.max():.4g} for a constant"}
         if "observed_rate" in metrics:
             notes |= {"predicted_rate": f"{metrics['observed_rate']:.4g} observed"}
             notes |= {"average_precision": f"{metrics['observed_rate']:.4g} is chance"}
     hidden = ("observed_rate", "observed_mean", *["rmse"] * (findings.model.plan.task == "binary"))
     shown = {name: value for name, value in metrics.items() if isinstance(value, float) and name not in hidden}
     tiles = (
-        tile(title_of(name), f"{value:,.{4 if abs(value) < 1e4 else 7}g}", notes.get(name, ""))
-        for name, value in shown.items()
+        tile(title_of(name), f"{value:#.4g}" if abs(value) < 1e3 else f"{value:,.0f}", notes.get(name, ""))
+        for name, value in sorted(shown.items(), key=lambda item: item[0] not in _FIRST)
     )
     return tag("div.grid.tiles", tiles)
 
@@ -52,7 +53,7 @@ def performance(findings: Findings) -> Markup:
     cards = [*_learning_curve(findings.model), *_outcome_cards(findings)]
     rows = len(findings.outcomes.rows)
     note = f"The plots show a sample of {rows:,} rows; the figures are for all." if findings.outcomes.share < 1 else ""
-    return section("How well it predicts", note, tag("div.grid.pairs" if len(cards) > 3 else "div.grid.plots", cards))
+    return section("How well it predicts", note, tag("div.grid.plots", cards))
 
 
 def _learning_curve(model: Model) -> Iterator[Markup]:
@@ -63,7 +64,7 @@ def _learning_curve(model: Model) -> Iterator[Markup]:
         kept = np.flatnonzero(np.diff(weights, prepend=0) > 0)
         means = [mean_loss(loss, total, weight)[1] for total, weight in zip(losses[kept], weights[kept], strict=True)]
         plot = plots.learning_curve({"mean so far": np.column_stack([rows[kept], means])}, "rows", title)
-        yield card("Learning curve", "Each row was scored before it was learned.", plot)
+        yield card("Learning curve", "Each row is scored, then learned.", plot)
     elif curves := {name: np.array(curve[name]) for name in ("training", "validation") if curve.get(name)}:
         yield card("Learning curve", "The loss after each pass.", plots.learning_curve(curves, "passes", title))
 
@@ -73,9 +74,9 @@ def _outcome_cards(findings: Findings) -> Iterator[Markup]:
     if plan.task == "regression":
         residuals = observed - predicted
         plot = plots.scatter(predicted, observed, weights, "observed", slope=1)
-        yield card("Calibration", "The mean should follow the dashed line.", plot)
+        yield card("Calibration", "Dashed: perfect.", plot)
         plot = plots.scatter(predicted, residuals, weights, "observed − predicted", slope=0)
-        yield card("Residuals", "A bend or a funnel is a pattern missed.", plot)
+        yield card("Residuals", "A bend is a pattern missed.", plot)
         plot = plots.histogram(residuals, weights, "observed − predicted")
         yield card("Spread of residuals", f"Half are within ±{np.median(abs(residuals)):,.3g}.", plot)
         return
@@ -101,23 +102,17 @@ def classes(findings: Findings) -> Markup:
     counts = np.zeros((len(labels), len(labels)), np.int64)
     for (true, guess), count in findings.confusion.items():
         counts[places.get(true, -1), places.get(guess, -1)] += count
-    right, actual, guessed = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    right, actual, guessed = (each[: len(places)] for each in (counts.diagonal(), counts.sum(1), counts.sum(0)))
 
-    def share(part: int, whole: int) -> str:
-        return f"{part / whole:.2f}" if whole else "–"
+    def shares(wholes: I64) -> list[str]:
+        return [f"{part / whole:.2f}" if whole else "–" for part, whole in zip(right, wholes, strict=True)]
 
-    rows = (
-        (
-            name_of(labels[k], 40),
-            f"{actual[k]:,}",
-            share(right[k], guessed[k]),
-            share(right[k], actual[k]),
-            bar(right[k] / max(actual[k], 1)),
-        )
-        for k in range(len(places))
+    listing = table(
+        Column("class", "name", [name_of(label, 40) for label in labels[: len(places)]]),
+        Column("rows", "number", [f"{count:,}" for count in actual]),
+        Column("precision", "number", shares(guessed)),
+        Column("recall", "number", shares(actual)),
     )
-    by_class = table(("class", "rows", "precision", "recall", ""), rows, ("name", "number", "number", "number", "bars"))
-    matrix = card(
-        "Confusion matrix", "Rows counted; shaded by their share of the true class.", plots.confusion(counts, labels)
-    )
-    return section("Classes", "", tag("div.grid.lead", matrix, card("Each class", "", by_class)))
+    plot = plots.confusion(counts, labels)
+    matrix = card("Confusion matrix", "Counts of rows, shaded by their share of the true class.", plot)
+    return section("Classes", "", tag("div.grid.lead", matrix, card("Each class", "", listing)))
