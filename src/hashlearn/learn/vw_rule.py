@@ -201,8 +201,9 @@ def _descend(
         fetch_ahead(table, ahead, at + 5, 11)
         xs, found_squares, found_scales = load_rest(values, at), load(scratch.gains, at), load(scratch.scales, at)
         moved = larger(found_squares - load_seconds(quads, at), found_scales - load_thirds(quads, at))
-        repeats |= positive_lanes(smaller(moved, magnitude(xs)))
         scales = larger(found_scales, magnitude(xs))
+        outgrown = smaller(found_scales, scales - found_scales)  # perhaps after an occurrence that moved nothing
+        repeats |= positive_lanes(smaller(larger(moved, outgrown), magnitude(xs)))
         headings = xs / divisors(rule, found_squares + (spread(gain) * xs) * (spread(gain) * xs), scales)
         reach, length = reach + headings * xs, length + relative_squares(xs, scales)
         store(scratch.headings, at, headings)

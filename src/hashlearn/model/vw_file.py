@@ -16,7 +16,7 @@ from hashlearn.model.vw_plan import VwPlan, check_flags
 from hashlearn.vw_flags import FLAGS, Flags, set_flag
 
 _HARMLESS = ("random_seed", "indexing")  # kept options that change no weight's meaning
-_OPTION = re.compile(r" --([a-z_0-9]{3,})(?: (.*?))??(?= --[a-z_0-9]{3,}(?: |$)|$)", re.DOTALL)
+_OPTION = re.compile(r" --(\w+)(?: (.*?))??(?= --\w+(?: |$)|$)", re.DOTALL)
 
 
 class _Cursor:
@@ -82,7 +82,7 @@ def _read_options(text: str, flags: Flags) -> dict[str, str]:
         raise InputError(
             f"the VW model was trained with {', '.join(dict.fromkeys(unknown))}, which hashlearn does not support"
         )
-    if text.strip() and not found:
+    if _OPTION.sub("", text).strip():
         raise InputError(f"the VW model is damaged: its options are {quoted(text)}")
     for name, value in found:
         if name in FLAGS:

@@ -18,6 +18,7 @@ from hashlearn.read.encoder import Encoder
 from hashlearn.read.vw_hashing import VwHashing
 from hashlearn.vw_flags import Flags, Options
 
+_ROOMY_BITS = 16
 _MOST_GRAMS = 10_000  # that start at one feature
 
 _CROSSES = ("quadratic", "cubic", "interactions")
@@ -85,7 +86,8 @@ class VwPlan(Plan):
         )
         if max(math.comb(size + skipped, skipped + 1) for size, skipped in grams) > _MOST_GRAMS:
             raise InputError(f"--ngram and --skips start more than {_MOST_GRAMS:,} grams at each feature, the limit")
-        is_plain = all(size == 1 for size, _ in grams)
+        # In a small table a row's features collide, and then it matters that they come group by group, as in VW.
+        is_plain = all(size == 1 for size, _ in grams) and self.bits >= _ROOMY_BITS
         return VwExpander(self.bits, crosses=self.crosses, classes=options.oaa or 1, grams=() if is_plain else grams)
 
     @property
@@ -114,7 +116,10 @@ class VwPlan(Plan):
         return np.array([np.float32(low), np.float32(high), initial_time(self.options), 1, 0], np.float64)
 
     def fresh_lengths(self) -> F64:
-        return np.full((self.options.oaa or 1, 2), self.options.initial_t or 0.0)
+        """As in VW, --initial_t counts only for the first class."""
+        lengths = np.zeros((self.options.oaa or 1, 2))
+        lengths[0] = self.options.initial_t or 0.0
+        return lengths
 
     def rule(self, totals: F64, lengths: F64, rows: int, decay: float) -> VwRule:
         """For a Block of this many rows."""

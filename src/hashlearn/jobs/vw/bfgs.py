@@ -31,6 +31,9 @@ from hashlearn.model.vw_model import VwModel, snapshot_from
 from hashlearn.read.rows import Rows
 from hashlearn.team import Team
 
+# VW's step lengths come from the curvature, which can put it ahead for the first few passes. Ours are far cheaper.
+_ALLOWANCE = 2
+
 
 class Clipped(NamedTuple):
     """A loss of the prediction clipped to a range. Beyond that it goes on straight, or stays level."""
@@ -52,12 +55,12 @@ def minimise(passes: Passes) -> tuple[VwModel, int]:
     """The model, and how many passes it took."""
     model, plan = passes.model, passes.model.plan
     counts, sample = SlotCounts(plan.bits), None
-    for learned, held_out in _divided(passes):
+    for learned, _ in _divided(passes):
         for block in _blocks(model, learned):
             counts.add(block)
         sample = learned if sample is None and len(learned) else sample
         if plan.fixed_range is None:
-            labels = np.concatenate([learned.labels, held_out.labels, model.totals[[LOW, HIGH]]])
+            labels = np.concatenate([learned.labels, model.totals[[LOW, HIGH]]])
             model.totals[[LOW, HIGH]] = labels.min(), labels.max()
     numbering = counts.numbering(1, Alone())
     if sample is None or not numbering.size:
@@ -103,7 +106,9 @@ def _solve(passes: Passes, numbering: Numbering, sample: Rows, shelf: Shelf, tea
     objective = Objective(
         problem, Clipped(shape.smooth(mean_loss), low, high, True), penalty, shape.curvature(mean_loss), start
     )
-    search = Minimiser(objective, options.termination, options.passes, (0.0, math.inf), max(options.mem, 1))
+    search = Minimiser(
+        objective, options.termination, _ALLOWANCE * options.passes, (0.0, math.inf), max(options.mem, 1)
+    )
 
     judge: Loss = Mistake() if options.binary else Clipped(loss, low, high, False)
     best, least, waited = search.best.point, math.inf, 0

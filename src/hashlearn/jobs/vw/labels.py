@@ -38,14 +38,13 @@ class Labels:
     def batches(self, lines: Lines) -> list[Batch]:
         rows, numbers = lines
         options, task, labels = self._options, self._model.plan.task, lines.rows.labels
-        weights = rows.weights
-        for label, weight in self._class_weights.items():
-            is_class = labels <= 0 if task == "binary" and label in (0, -1) else np.trunc(labels) == label
-            weights = np.where(is_class, rows.weights * weight, weights)
-        held_out = np.zeros(len(rows), np.bool_)
+        weights, held_out = rows.weights, np.zeros(len(rows), np.bool_)
         if self.holds_out:
             after = options.holdout_after
             held_out = (numbers > after if after else numbers % options.holdout_period == 0) & ~np.isnan(labels)
+        for label, weight in () if options.testonly else self._class_weights.items():
+            is_class = labels <= 0 if task == "binary" and label in (0, -1) else np.trunc(labels) == label
+            weights = np.where(is_class & ~held_out, rows.weights * weight, weights)
         if task == "multiclass":
             return self._by_class(replace(rows, weights=weights), held_out)
         # VW's labels are float32, and a prediction that is clipped to one must equal it.

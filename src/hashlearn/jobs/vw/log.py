@@ -106,7 +106,7 @@ class Log:
 
     @staticmethod
     def _mean(loss: float, weight: float) -> str:
-        return f"{loss / weight:f}" if weight > 0 and not math.isnan(loss) else "n.a."
+        return f"{loss / weight:f}" if weight > 0 and math.isfinite(loss) else "n.a."
 
     def _tell_rows(self, scored: Scored, running: F64) -> None:
         """`running` has the totals after each row."""

@@ -84,7 +84,7 @@ class Passes:
             if plan.task == "multiclass":
                 learner = OnlineLearner(WrongClass(), OneAgainstAll.of(rule, loss), 0.0, one_output)
             scored = Scored(batch, np.diff(block.starts), rule.margins, rule.predictions)
-            return scored, learner, block._replace(weights=block.weights * ~batch.held_out)
+            return scored, learner, block._replace(targets=np.where(batch.held_out, np.nan, block.targets))
 
         def learn(prepared: tuple[Scored, OnlineLearner, Block]) -> Scored:
             scored, learner, block = prepared
