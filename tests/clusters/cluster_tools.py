@@ -13,7 +13,8 @@ import hashlearn
 
 SECRET = "the same for all of one job"
 EXACT = ("--l2", 2, "--tol", 1e-9, "--bits", 18, "--threads", 1)
-MPIEXEC = Path(sys.executable).with_name("mpiexec")
+# The usual launcher listens on every interface; this one, with shared memory, on none.
+MPIEXEC = ("env", "UCX_TLS=self,sm", Path(sys.executable).with_name("mpiexec.gforker"))
 
 
 def click_table(path, count=3000, seed=0):

@@ -73,6 +73,7 @@ def test_nobody_waits_for_a_copy_that_stalls_on_its_input(cluster, job):
         Path(f"{shard}.csv").write_text(header + "".join(lines[shard::2]))
     cluster.coordinate()
     stalled = cluster.work("1/2", "-", "--format", "csv", *arguments, stdin=subprocess.PIPE)
+    cluster.coordinator.wait_for("Shard 1 has connected")
     with Path("0.csv").open() as zero, Path("1.csv").open() as one:
         workers = [
             cluster.work(f"{n}/2", "-", "--format", "csv", *arguments, stdin=f) for n, f in enumerate((zero, one))
@@ -115,6 +116,7 @@ def test_strangers_and_misfits_are_refused_and_disturb_nothing(cluster, job):
     cluster.coordinate()
     host, port = cluster.address.split(":")
     first = cluster.work("0/2", *arguments)
+    cluster.coordinator.wait_for("Shard 0 has connected")
     with socket.create_connection((host, port)) as silent, socket.create_connection((host, port)) as noisy:
         noisy.sendall(b"GET / HTTP/1.1\r\n" * 100)
         assert SECRET.encode() not in silent.recv(1000)
@@ -136,7 +138,7 @@ def test_a_bad_row_on_one_shard_ends_all_and_names_its_line(cli, cluster, job, w
     elif way == "--workers":
         errors = [cli.error("train", *arguments, "--workers", 2)]
     else:
-        ranks = cluster.start(MPIEXEC, "-n", 2, sys.executable, "-m", "hashlearn", "train", *arguments, "--mpi")
+        ranks = cluster.start(*MPIEXEC, "-n", 2, sys.executable, "-m", "hashlearn", "train", *arguments, "--mpi")
         assert ranks.status != 0
         errors = [ranks.said]
     assert all("clicks.csv, line 73002: the row has 5 cells" in each for each in errors), errors

@@ -32,7 +32,7 @@ def test_mpi_reaches_the_objective_of_one_machine(cli, cluster, job, count):
     arguments, objective = job
     command = (sys.executable, "-m", "hashlearn", "train", *arguments, "--mpi", "--json", "--test", "clicks.csv")
     each_rank = [part for rank in range(count) for part in (":", "-n", 1, *command, "-o", f"{rank}.hl")]
-    report = cluster.start(MPIEXEC, *each_rank[1:]).report
+    report = cluster.start(*MPIEXEC, *each_rank[1:]).report
     assert (report["objective"], report["rows"], report["workers"]) == (objective, 3000, count)
     assert_same_weights([f"{rank}.hl" for rank in range(count)])
     alone = cli.json("eval", "0.hl", "clicks.csv")
@@ -74,14 +74,16 @@ def test_validation_rows_count_even_where_their_features_lie_on_another_shard(cl
 
 
 def test_an_empty_shard_and_a_class_that_the_sample_never_shows(cli):
-    lines = [f"{'ab'[row % 2]} |x f{row % 2}_{row % 7}\n" for row in range(70_000)]
+    lines = [f"{1 + row % 2} |x f{row % 2}_{row % 7}\n" for row in range(70_000)]
     Path("first.vw.gz").write_bytes(gzip.compress("".join(lines).encode()))
-    Path("last.vw.gz").write_bytes(gzip.compress(b"c |x late\n" * 50))
+    Path("last.vw.gz").write_bytes(gzip.compress(b"3 |x late\n" * 50))
     job = ("train", "first.vw.gz", "last.vw.gz", "--task", "multiclass", "--bits", 16)
     alone, together = (cli.json(*job, *EXACT, "--workers", count) for count in (1, 3))
-    assert (together["objective"], together["classes"]) == (pytest.approx(alone["objective"], rel=1e-5), list("abc"))
-    online = cli.json(*job, "--solver", "online", "--workers", 3, "--test", "last.vw.gz")
-    assert (online["rows"], online["accuracy"]) == (70_050, 1)
+    assert (together["objective"], together["classes"]) == (pytest.approx(alone["objective"], rel=1e-5), list("123"))
+    online = cli.json(*job, "--solver", "online", "--workers", 3, "-o", "m.hl")
+    assert (online["rows"], online["classes"]) == (70_050, list("123"))
+    late, never = map(hashlearn.load("m.hl").predict_one, ("|x late", "|x never"))
+    assert late["3"] > 2 * never["3"]
 
 
 def test_the_penalty_is_chosen_together_and_as_well_as_alone(cli):
@@ -152,7 +154,7 @@ def test_the_manuals_example_of_allreduce(cluster, way):
     (script,) = re.findall(r"```py\n(# mean.py.*?)```", (DOCS / "clusters.md").read_text(), re.DOTALL)
     Path("mean.py").write_text(script)
     if way == "mpi":
-        started = [cluster.start(MPIEXEC, "-n", 3, sys.executable, "mean.py")]
+        started = [cluster.start(*MPIEXEC, "-n", 3, sys.executable, "mean.py")]
     else:
         cluster.coordinate()
         started = [cluster.start(sys.executable, "mean.py", cluster.address, shard, 3) for shard in range(3)]

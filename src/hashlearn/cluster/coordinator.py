@@ -105,6 +105,7 @@ class Coordinator:
             return
         self._copies.append(copy)
         self._absent.pop(copy.shard, None)
+        self._tell(f"Shard {copy.shard} has connected; {shards - len(self._absent):,} of {shards:,} are here.")
         self._deadline = min(filter(None, (self._deadline, deadline)), default=None)
         copy.channel.send("welcome", deadline=self._deadline, keeps=self._keep is not None)
 

@@ -21,8 +21,10 @@ from hashlearn.errors import InputError
 _CHUNK_BYTES = 1 << 18  # stays in the cache from socket to sum to socket
 _CALL = struct.Struct("<16s8sQ")  # what a worker was asked to do, the type of its array, and its length
 _COMBINE = {"sum": np.add, "max": np.maximum, "min": np.minimum, "or": np.bitwise_or}
-# A machine that stops answering is noticed within 7 s. Its kernel answers for a worker that is only slow.
-_KEEPALIVE = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 5}
+# A machine that stops answering is noticed within 8 s. Its kernel answers for a worker that is only slow,
+# as long as its buffer has room; so more than a few bytes are sent only once every worker is there to take them.
+_KEEPALIVE = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 6, "TCP_USER_TIMEOUT": 8000}
+_FEW_BYTES = 1 << 14
 
 
 def parent_of(shard: int) -> int:
@@ -79,7 +81,7 @@ class Tree:
             self._reduce(array.reshape(-1), _COMBINE[reduction])
 
     def broadcast(self, array: NDArray[Any], root: int = 0) -> None:
-        with self._calling(f"from {root}", array):
+        with self._calling(f"from {root}", array, from_below=root > 0):
             towards_root = root
             while towards_root > self.rank and parent_of(towards_root) != self.rank:
                 towards_root = parent_of(towards_root)
@@ -99,18 +101,20 @@ class Tree:
             edge.connection.close()
 
     @contextmanager
-    def _calling(self, action: str, array: NDArray[Any]) -> Iterator[None]:
+    def _calling(self, action: str, array: NDArray[Any], from_below: bool = False) -> Iterator[None]:
         """Workers that have fallen out of step must not sum each other's unrelated bytes."""
         ours = _CALL.pack(action.encode(), array.dtype.str.encode(), array.size)
         self.is_waiting = True
         try:
-            if self._parent:
-                self._parent.send(ours)
             for child in self._children:
                 child.fill(theirs := np.empty(_CALL.size, np.uint8))
                 if theirs.tobytes() != ours:
                     calls = f"shard {self.rank} has {_spelled(ours)}, and shard {child.shard} {_spelled(theirs.data)}"
                     raise InputError(f"the workers' calls differ: {calls}")
+            if self._parent:
+                self._parent.send(ours)
+            if array.nbytes > _FEW_BYTES or from_below:
+                self._pass_on([np.zeros(1, np.uint8)], self._parent, self._children)
             yield
         finally:
             self.is_waiting = False

@@ -145,8 +145,8 @@ class _Driver:
             for _ in range(_TRIES):
                 if learned is None or _LOST_BLOCK in cause:
                     _release(learned)
-                    learned = frame.mapInArrow(tasks.learn_alone, "file string, chunk binary")
-                    learned = learned.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
+                    stage = frame.mapInArrow(tasks.learn_alone, "file string, chunk binary")
+                    learned = stage.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
                 if not (cause := self._meet(tasks, learned)):
                     return Trained(from_bytes(self._kept["model"]), json.loads(self._kept["report"]))
         except Exception as error:
