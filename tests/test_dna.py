@@ -39,7 +39,10 @@ def brute_force(sequence, middle=None):
         for kmer, count in Counter(kmer for _, kmer in kmers(start, end, 8)).items():
             k, n = len(kmer), end - start - len(kmer) + 1
             index = length * 20 * 4096 + half * SPECTRUM + (4**k - 4) // 3 + code_of(kmer)
-            features[index] = count / math.sqrt(16 * (n + n * (n - 1) / 4**k)), f"{kmer} in {start + 1}-{end}"
+            features[index] = (
+                count / math.sqrt((24 if 3 <= k <= 6 else 400) * (n + n * (n - 1) / 4**k)),
+                f"{kmer} in {start + 1}-{end}",
+            )
     return features
 
 

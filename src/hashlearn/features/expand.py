@@ -69,6 +69,11 @@ class Expander:
         """Expanding is then worth threads of its own."""
         return bool(self.crosses)
 
+    @property
+    def for_trials(self) -> "Expander":
+        """One that is good enough for choosing the rate and the penalty."""
+        return self
+
     def terms(self, names: tuple[str, ...]) -> Terms:
         return resolve(self.crosses, names)
 

@@ -11,17 +11,9 @@ from hashlearn.read.encoder import ID_WEIGHT, Encoder
 from hashlearn.read.rows import Rows
 from hashlearn.read.scalars import BIN_CODES, VALUE_CODE
 
-FAMILIES = (
-    "crosses",
-    "kmers",
-    "spectra",
-    "categories",
-    "ids",
-    "words",
-    "bins",
-    "values",
-)  # where slots collide, the later one counts
-CROSS, KMER, SPECTRUM, CATEGORY, ID, WORD, BIN, VALUE = range(len(FAMILIES))
+# Where slots collide, the later one counts.
+FAMILIES = ("crosses", "long_kmers", "kmers", "spectra", "categories", "ids", "words", "bins", "values")
+CROSS, LONG_KMER, KMER, SPECTRUM, CATEGORY, ID, WORD, BIN, VALUE = range(len(FAMILIES))
 _ROWS_FOR_BINS = 20_000
 
 
@@ -36,8 +28,8 @@ class FamilyMarks:
         self._sees_all = bool(expander.crosses) or bool(is_text.any()) or self._has_ids or bool(encoder.dna)
         self._marks = mapped_zeros(1 << expander.bits, np.uint8, huge_pages=False)
         if isinstance(expander, DnaExpander):
-            for indices, is_spectrum in expander.ranges():
-                self._marks[expander.slots_of(indices)] = SPECTRUM if is_spectrum else KMER
+            for slots, kind in expander.slots_by_kind():
+                self._marks[slots] = (KMER, LONG_KMER, SPECTRUM)[kind]
 
     def add(self, rows: Rows) -> None:
         if isinstance(self._expander, DnaExpander):

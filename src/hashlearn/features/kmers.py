@@ -17,7 +17,7 @@ from hashlearn.features.block import Block
 from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander, Part, Scheme, place
 from hashlearn.native.jit import f32, i64, inline, kernel, u32, u64
-from hashlearn.read.dna import PER_WORD, words_for
+from hashlearn.read.dna import MAX_LETTERS, PER_WORD, words_for
 from hashlearn.read.encoder import Encoder, Field
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import column_key
@@ -42,7 +42,7 @@ _FACTORS = np.array(
 
 STRAND = np.dtype(
     [
-        *((name, "i8") for name in ("length", "middle", "first_word", "first_index")),
+        *((name, "i8") for name in ("length", "middle", "first_word", "first_index", "degree")),
         ("degree_values", "f4", DEGREE + 1),  # by k, for a row whose letters are all known
         ("spectrum_values", "f4", (2, SPECTRUM_DEGREE + 1)),
     ]
@@ -59,10 +59,11 @@ def _degree_values(length: int) -> F64:
 
 
 def _spectrum_values(length: int) -> F64:
-    """By k: what one occurrence adds, so that a half of random letters has the squared length 1/2."""
+    """By k: what one occurrence adds, so that random letters give the k-mers their share of the squared length."""
     k = _K[: SPECTRUM_DEGREE + 1]
     count = np.maximum(length - k + 1, 1)
-    return np.asarray(np.sqrt(0.5 / SPECTRUM_DEGREE / (count + count * (count - 1) / 4.0**k)))
+    shares = np.where((k >= 3) & (k <= 6), 1 / 24, 1 / 400)  # shorter ones are sums of these, and longer ones are rare
+    return np.asarray(np.sqrt(shares / (count + count * (count - 1) / 4.0**k)))
 
 
 class Scratch(NamedTuple):
@@ -77,6 +78,7 @@ class DnaExpander(Expander):
 
     columns: tuple[Field, ...] = ()
     keep_kmers: bool = True  # an index that fits the table is the slot
+    degree: int = DEGREE
 
     @functools.cached_property
     def strands(self) -> Strands:
@@ -84,7 +86,7 @@ class DnaExpander(Expander):
         for column in self.columns:
             halves = column.middle, column.length - column.middle
             values = _degree_values(column.length), list(map(_spectrum_values, halves))
-            strands.append((column.length, column.middle, word, index, *values))
+            strands.append((column.length, column.middle, word, index, min(self.degree, column.length), *values))
             word, index = word + words_for(column.length), index + indices_for(column.length)
         return np.array(strands, STRAND)
 
@@ -109,32 +111,35 @@ class DnaExpander(Expander):
     def is_costly(self) -> bool:
         return True
 
+    @property
+    def for_trials(self) -> "DnaExpander":
+        """Without the hashed k-mers, which take nine tenths of the slots and say little."""
+        return replace(self, degree=EXACT_DEGREE)
+
     @functools.cached_property
     def others(self) -> Expander:
         """For the other columns."""
         return Expander(self.bits, self.keep_indices, self.crosses, self.signed, self.weigh)
 
-    def ranges(self) -> Iterator[tuple[U32, bool]]:
-        """All the indices, a position at a time, and whether they are those of the spectra."""
+    def slots_by_kind(self) -> Iterator[tuple[U32, int]]:
+        """All the slots, some at a time, and whether they are of exact k-mers (0), hashed ones (1) or spectra (2)."""
+        placing, exact, size = Expander(self.bits, self.keep_kmers), EXACT_DEGREE * BUCKETS, DEGREE * BUCKETS
         for length, first in self.strands[["length", "first_index"]].tolist():
-            for position in range(length + 1):
-                count = DEGREE * BUCKETS if position < length else 2 * SPECTRUM
-                yield np.arange(count, dtype=np.uint32) + (first + position * DEGREE * BUCKETS), position == length
-
-    def slots_of(self, indices: U32) -> U32:
-        return Expander(self.bits, self.keep_kmers).place(indices, np.ones(len(indices), np.float32))[0]
+            spectra = first + length * size
+            spans = [(at + exact, at + size, 1) for at in range(first, spectra, size)]
+            spans += [(at, at + exact, 0) for at in range(first, spectra, size)]
+            for start, end, kind in *spans, (spectra, spectra + 2 * SPECTRUM, 2):
+                yield placing.place(np.arange(start, end, dtype=np.uint32), np.ones(end - start, np.float32))[0], kind
 
     def apart(self, rows: Rows) -> tuple[Rows, U32, F32]:
-        """The rows without their DNA; and by row, its words and their values."""
+        """The rows without their DNA; and by row, its words and their values, which are 0 if it was emptied."""
         sizes = np.diff(rows.starts)
         is_dna = np.zeros(len(rows.hashes), np.bool_)
         at = (rows.starts[1:, None] - self.words + np.arange(self.words))[sizes > 0]
         is_dna[at] = True
-        words, marks = (
-            np.zeros((len(rows), self.words), np.uint32),
-            np.full((len(rows), self.words), 1 << PER_WORD, np.float32),
-        )
-        words[sizes > 0], marks[sizes > 0] = rows.hashes[at], rows.values[at]  # an emptied row has no known letter
+        shape = len(rows), self.words
+        words, marks = np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
+        words[sizes > 0], marks[sizes > 0] = rows.hashes[at], rows.values[at]
         rest = replace(
             rows,
             starts=np.concatenate(([0], np.maximum(sizes - self.words, 0).cumsum())),
@@ -150,15 +155,17 @@ class DnaExpander(Expander):
         return self.joined(others, words, marks, None if self.is_direct else self.kmer_scheme)
 
     @functools.cached_property
-    def _most_kmers(self) -> int:
-        return sum(column.length for column in self.columns) * (DEGREE + SPECTRUM_DEGREE)
+    def most_kmers(self) -> int:
+        return sum(column.length for column in self.columns) * (self.degree + SPECTRUM_DEGREE)
 
     def expanded_starts(self, rows: Rows) -> I64:
         """At the most: how many distinct k-mers a row has shows only when they are made."""
-        return super().expanded_starts(rows) + self._most_kmers * np.arange(len(rows) + 1)
+        filled: I64 = np.append(0, np.diff(rows.starts) > 0).cumsum()
+        return super().expanded_starts(rows) + self.most_kmers * filled
 
     def joined(self, others: Block, words: U32, marks: F32, scheme: Scheme | None) -> Block:
-        room, longest = len(others.slots) + len(words) * self._most_kmers + 1, int(self.strands["length"].max())
+        room = len(others.slots) + int(np.count_nonzero(marks[:, 0])) * self.most_kmers + 1
+        longest = int(self.strands["length"].max())
         block = others._replace(
             starts=np.zeros_like(others.starts), slots=recycled(room, np.uint32), values=recycled(room, np.float32)
         )
@@ -167,9 +174,10 @@ class DnaExpander(Expander):
         return block._replace(slots=block.slots[: block.starts[-1]], values=block.values[: block.starts[-1]])
 
 
-def refuse_crosses(crosses: Sequence[Cross], encoder: Encoder) -> None:
-    """A glob, or `all`, passes DNA by."""
-    for cross in crosses:
+def check_dna(crosses: Sequence[Cross], encoder: Encoder) -> None:
+    if sum(indices_for(column.length) for column in encoder.dna) >> 32:
+        raise InputError(f"--dna: the columns together are too long; the limit is about {MAX_LETTERS:,} letters")
+    for cross in crosses:  # a glob, or `all`, passes DNA by
         for column in encoder.dna:
             if column_key(column.name) in map(column_key, cross):
                 raise InputError(f"--cross {':'.join(cross)}: {quoted(column.name)} is DNA, which cannot be crossed")
@@ -225,13 +233,10 @@ def hash_of_length(k: int) -> tuple[int, int]:
 @inline
 def _weighted_degree(strand: Any, squares: float, all_known: bool, scratch: Scratch, indices: U32, values: F32) -> int:
     count = 0
-    for k in range(1, min(DEGREE, strand.length) + 1):
+    for k in range(1, strand.degree + 1):
         factor, shift = hash_of_length(k)
-        windows, out, first = (
-            scratch.windows[: strand.length - k + 1],
-            indices[count:],
-            strand.first_index + (k - 1) * BUCKETS,
-        )
+        windows, out = scratch.windows[: strand.length - k + 1], indices[count:]
+        first = strand.first_index + (k - 1) * BUCKETS
         for position in range(len(windows)):
             out[position] = u32(first + position * DEGREE * BUCKETS) + u32(windows[position] * factor >> shift)
         kept = len(windows) if all_known else 0
@@ -272,7 +277,7 @@ def _expand(
             slots[u64(count)], values[u64(count)] = others.slots[u64(at)], others.values[u64(at)]
             count += 1
         start = count
-        for strand in strands:
+        for strand in strands[: len(strands) * (marks[row, 0] > 0)]:
             squares, all_known = _unpack(
                 words[row, strand.first_word :], marks[row, strand.first_word :], strand.length, scratch
             )

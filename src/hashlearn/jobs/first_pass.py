@@ -47,7 +47,8 @@ def first_pass(
 ) -> FirstPass:
     """With a `shelf`, the finished Blocks are kept on it."""
     plan, racing = examples.plan, job.settings.hogwild
-    moments, places = Moments(numbering.size, plan.outputs(len(names))), []
+    contrast = plan.contrasts and job.settings.chooses_l2
+    moments, places = Moments(numbering.size, plan.outputs(len(names)), contrast=contrast), []
     state = plan.fresh_state(len(names), numbering.size + 1) if online else None
     learner = None if state is None else OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, state)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,8 @@ class OnlinePass:
                 before = int(counts[OFFERED])
                 counts[OFFERED] += np.count_nonzero(rows.usable)
                 rows = drop_negatives(rows, plan.labelling.downsample, plan.seed, before)
+                if plan.expander.is_costly:
+                    rows = replace(rows, skipped=~rows.usable).emptied()
             # Of several saves that fall within these rows, only the last would outlive the next millisecond.
             cut = max(len(rows) - self.tally.rows % saving.every, 0) if saving else 0
             for first, last in (0, cut), (cut, len(rows)):

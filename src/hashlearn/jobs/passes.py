@@ -11,13 +11,11 @@ from hashlearn.cache.batches import BATCH_WORK, joined, only_usable, taken
 from hashlearn.cache.rows import RowCache
 from hashlearn.cache.shelf import Shelf
 from hashlearn.features.block import Block
-from hashlearn.features.expand import Expander
-from hashlearn.features.kmers import DnaExpander
 from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.hashing import mix
 from hashlearn.jobs.progress import Tally
 from hashlearn.learn.numbering import Numbering
-from hashlearn.learn.sequences import WORTHWHILE_ROWS, Sequences
+from hashlearn.learn.sequences import Sequences, numbered
 from hashlearn.model.plan import Plan
 from hashlearn.native.jit import kernel, u64
 from hashlearn.parallel import ordered_map
@@ -67,21 +65,6 @@ class Expanded:
 
     def __getitem__(self, number: int) -> Iterator[Block | Sequences]:
         return numbered(self.examples[number], self.examples.plan.expander, self.numbering)
-
-
-def numbered(rows: Rows, expander: Expander, numbering: Numbering) -> Iterator[Block | Sequences]:
-    """DNA stays as letters where that is the quicker."""
-    if isinstance(expander, DnaExpander) and expander.is_direct:
-        others, words, marks = expander.apart(rows)
-        is_known = (marks == 1).all(axis=1)
-        if is_known.sum() >= WORTHWHILE_ROWS:
-            others, words = taken(others, np.flatnonzero(is_known)), words[is_known]
-            for part in expander.others.split(others):
-                block, count = numbering.apply(expander.others.expand(part)), len(part.rows)
-                yield Sequences(block, words[:count].T.copy(), expander.strands, numbering.by_slot)
-                words = words[count:]
-            rows = taken(rows, np.flatnonzero(~is_known))
-    yield from map(numbering.apply, expander.blocks(rows))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from typing import cast
 
 import numpy as np
 
+from hashlearn.cache.batches import only_usable
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.classes import Census, asks_for_classes, infer_task
 from hashlearn.features.crosses import check_names
-from hashlearn.features.kmers import indices_for, refuse_crosses
+from hashlearn.features.kmers import check_dna, indices_for
 from hashlearn.features.targets import Names, Targets, drop_negatives, plan_labels
 from hashlearn.jobs.job import Job
 from hashlearn.learn import tuning
@@ -70,7 +71,7 @@ def sample_data(
             sample = Sample(tables, limit, not stream.is_all_in_head, stream.threads)
             encoder = make_encoder(sample, settings.columns, stream.data.reading)
         check_names(settings.crosses, encoder.names)
-        refuse_crosses(settings.crosses, encoder)
+        check_dna(settings.crosses, encoder)
     else:
         for field in fields(Columns):
             if getattr(settings.columns, field.name):
@@ -211,7 +212,7 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
 
 def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list[Block]]:
     """As much of the sample as trying rates needs, in a table just large enough for it."""
-    parts = [part for rows in sample for part in plan.expander.split(rows)]
+    parts = [part for rows in sample for part in plan.expander.for_trials.split(rows)]
     usable = np.concatenate([part.rows.usable for part in parts])
     work = (np.concatenate([np.diff(part.starts) for part in parts]) * usable).cumsum() * outputs
     enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 30 * _TRIAL_FEATURES)
@@ -221,4 +222,4 @@ def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list
     kept = [
         rows.cut(0, min(count - first, len(rows))) for rows, first in zip(sample, firsts, strict=False) if first < count
     ]
-    return trial, [block for rows in kept for block in trial.expander.blocks(rows)]
+    return trial, [block for rows in kept for block in trial.expander.for_trials.blocks(only_usable(rows))]

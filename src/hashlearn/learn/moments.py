@@ -7,6 +7,7 @@ import numpy as np
 from hashlearn.arrays import F32, F64, I64, Mask, mapped_zeros
 from hashlearn.cluster.communicator import summed
 from hashlearn.features.block import Block, row_of
+from hashlearn.learn.contrast import Contrast
 from hashlearn.learn.pooling import Pool
 from hashlearn.native.intrinsics import float_bits, prefetch
 from hashlearn.native.jit import f64, i64, kernel, u64
@@ -36,16 +37,21 @@ class Sizes(NamedTuple):
     squared_length: float  # of the average row
     relative_length: float  # the same with each x over its largest
     typical_length: float  # the same with each x over its typical size
+    doubt: F32  # if classes were contrasted: the less a feature tells them apart, the larger; about 1
 
 
 class Moments:
-    def __init__(self, size: int, outputs: int) -> None:
+    def __init__(self, size: int, outputs: int, *, contrast: bool = False) -> None:
+        """`contrast` is for two classes."""
         self._size, self._outputs = size, outputs
+        self._contrast = Contrast(size) if contrast else None
         self._table = mapped_zeros(5 * (size + 1), np.float64).reshape(-1, 5)
         self._totals = np.zeros(2)  # the rows' weight and their count
 
     def add(self, block: Block) -> None:
         _add(block, self._table)
+        if self._contrast:
+            self._contrast.add(block)
         self._totals += block.weights.sum(), len(block.weights)
 
     def sizes(self, pool: Pool, saturates: bool) -> Sizes:
@@ -64,7 +70,9 @@ class Moments:
         )
         numbers = np.flatnonzero(is_centred)
         centres = Centres(numbers, table[numbers, _SUM] / weight)
-        return Sizes(centres, length, spread, typical, largest, weight, *(each / weight for each in lengths))
+        doubt = self._contrast.doubt(pool, table[:size, _PRESENT]) if self._contrast else np.zeros(0, np.float32)
+        squared, relative, by_typical = (each / weight for each in lengths)
+        return Sizes(centres, length, spread, typical, largest, weight, squared, relative, by_typical, doubt)
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, U8
 from hashlearn.cluster.communicator import Communicator
+from hashlearn.features.families import LONG_KMER, SPECTRUM
 from hashlearn.learn.losses import Loss
 from hashlearn.learn.moments import Centres, Sizes
 from hashlearn.learn.sweep import Batches, Sweeper
@@ -106,7 +107,9 @@ class Objective:
 
 @inline
 def l2_of(penalty: Penalty, sizes: Sizes, number: int) -> float:
-    return f64(penalty.l2[penalty.families[number]]) * (f64(sizes.typical[number]) ** 2 if penalty.by_size else 1.0)
+    family = penalty.families[number]
+    doubt = f64(sizes.doubt[number]) if len(sizes.doubt) and LONG_KMER <= family <= SPECTRUM else 1.0
+    return doubt * f64(penalty.l2[family]) * (f64(sizes.typical[number]) ** 2 if penalty.by_size else 1.0)
 
 
 @kernel

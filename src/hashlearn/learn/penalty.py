@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hashlearn.learn.moments import Moments
 from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Objective, Penalty, Problem, Weights
 from hashlearn.learn.pooling import Pool
+from hashlearn.learn.sequences import WALK_COST, Sequences
 from hashlearn.learn.smoothing import Shape
 from hashlearn.learn.sweep import Sweeper
 from hashlearn.team import Team
@@ -46,29 +47,31 @@ class PenaltySearch:
 
     def __init__(
         self,
-        folds: Sequence[Sequence[Block]],
+        folds: Sequence[Sequence[Block | Sequences]],
         numbering: Numbering,
         shape: Shape,
         team: Team,
         cluster: Communicator,
         tell: Callable[[], None],
+        contrast: bool,
     ) -> None:
         """Each worker brings its part of every fold, and all number them alike."""
         self._shape, self._tell = shape, tell
-        own_rows = sum(len(block.weights) for fold in folds for block in fold)
-        own_work = sum(len(block.slots) for fold in folds for block in fold) * shape.outputs
+        own_rows = sum(len(_weights(block)) for fold in folds for block in fold)
+        own_work = sum(_work(block) for fold in folds for block in fold) * shape.outputs
         rows, work = summed(cluster, own_rows, own_work)
         count = max(min(FOLDS, math.ceil(_HELD_OUT_ENOUGH * FOLDS / rows), _SMALL_WORK // max(work, 1)), 1)
         sweeper = Sweeper(numbering.size, shape.outputs, numbering.hot, 1 + own_work // 100_000, team)
-        self._held_out: list[list[list[Block]]] = []
-        weight = sum((float(block.weights.sum()) for fold in folds[:count] for block in fold), 0.0)
+        self._held_out: list[list[list[Block | Sequences]]] = []
+        weight = sum((float(_weights(block).sum()) for fold in folds[:count] for block in fold), 0.0)
         self._least_scale = shape.least_scale * summed(cluster, weight)[0]
         self.problems = []
         for held in range(count):
             blocks = [block for number, fold in enumerate(folds) if number != held for block in fold]
-            moments = Moments(numbering.size, shape.outputs)
-            for block in blocks:
-                moments.add(block)
+            moments = Moments(numbering.size, shape.outputs, contrast=contrast)
+            for batch in blocks:
+                for block in batch.written() if isinstance(batch, Sequences) else [batch]:
+                    moments.add(block)
             sizes = moments.sizes(Pool(cluster), shape.saturates)
             self._held_out.append([[_within(block, sizes.largest)] for block in folds[held]])
             self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, cluster))
@@ -111,7 +114,17 @@ class PenaltySearch:
         return _Trial(penalty.l2, held_out_loss, fits)
 
 
-def _within(block: Block, largest: F32) -> Block:
+def _weights(block: Block | Sequences) -> F64:
+    return block.others.weights if isinstance(block, Sequences) else block.weights
+
+
+def _work(block: Block | Sequences) -> int:
+    return _work(block.others) + WALK_COST * len(_weights(block)) if isinstance(block, Sequences) else len(block.slots)
+
+
+def _within(block: Any, largest: F32) -> Any:
     """One wild value among the held-out rows would otherwise call for a penalty that erases every weight."""
+    if isinstance(block, Sequences):
+        return block._replace(others=_within(block.others, largest))
     limits = np.minimum(largest[block.slots], np.float32(1e38)) * np.float32(3)
     return block._replace(values=np.clip(block.values, -limits, limits))

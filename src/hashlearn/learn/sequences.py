@@ -4,12 +4,17 @@ A position's weights then stay in the first cache, where row by row nearly each 
 that need no hashing are prefixes of one another, so one look at a ladder of summed weights serves all their lengths.
 """
 
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, U32, U64
+from hashlearn.arrays import F32, F64, U32, U64, Mask
+from hashlearn.cache.batches import taken
 from hashlearn.features.block import Block
+from hashlearn.features.expand import Expander
 from hashlearn.features.kmers import (
     BUCKETS,
     DEGREE,
@@ -17,20 +22,24 @@ from hashlearn.features.kmers import (
     LEVELS,
     SPECTRUM,
     SPECTRUM_DEGREE,
+    DnaExpander,
     Strands,
     hash_of_length,
 )
+from hashlearn.learn.numbering import Numbering
 from hashlearn.native.jit import f32, i64, inline, kernel, u64
 from hashlearn.read.dna import PER_WORD
+from hashlearn.read.rows import Rows
 
-WORTHWHILE_ROWS = 1000  # each sweep visits every weight, however few the rows
+_WORTHWHILE_ROWS = 1000  # a walk visits every weight, however few the rows
+WALK_COST = 100  # what a row costs to hold and to walk, counted in written features
 
 
 class _Walk(NamedTuple):
     """One walk over the positions: it reads weights into `by_row`, or is `adding` that to their gradients."""
 
     adding: bool
-    by_slot: U32
+    by_slot: U32  # empty if the cells are by slot
     cells: F32  # by number: the weight and its gradient
     by_row: F32
     margins: F64
@@ -44,19 +53,71 @@ class Sequences(NamedTuple):
     words: U32  # by word, then by row
     strands: Strands
     by_slot: U32  # of the Numbering
+    written: Callable[[], Iterable[Block]]  # the same rows the ordinary way
 
     def margins(self, cells: F32) -> F64:
         """The offsets, plus what the k-mers add."""
-        margins = self.others.offsets.copy()
-        self._walk(False, cells, np.zeros(len(margins), np.float32), margins)
-        return margins
+        return self.others.offsets + _margins(self.strands, self.words, self.by_slot, cells)
 
     def add_gradient(self, cells: F32, pulls: F32) -> None:
-        self._walk(True, cells, pulls, np.zeros(0))
+        _run(
+            _Walk(True, self.by_slot, cells, pulls, np.zeros(0), np.zeros(len(pulls), np.uint64)),
+            self.strands,
+            self.words,
+        )
 
-    def _walk(self, adding: bool, cells: F32, by_row: F32, margins: F64) -> None:
-        walk = _Walk(adding, self.by_slot, cells, by_row, margins, np.zeros(len(by_row), np.uint64))
-        _walk(walk, self.strands, self.words, *np.zeros((2, SPECTRUM), np.float32))
+
+def walkable(rows: Rows, expander: Expander) -> Mask:
+    """The rows that are quicker as letters than as Blocks."""
+    if isinstance(expander, DnaExpander) and expander.is_direct and len(rows) >= _WORTHWHILE_ROWS:
+        is_known = (expander.apart(rows)[2] == 1).all(axis=1)
+        if is_known.sum() >= _WORTHWHILE_ROWS:
+            return np.asarray(is_known)
+    return np.zeros(len(rows), np.bool_)
+
+
+def mean_width(rows: Rows, expander: Expander) -> float:
+    """What a row costs a sweep, in features."""
+    sizes = np.concatenate([np.diff(part.starts) for part in expander.split(rows)])
+    if isinstance(expander, DnaExpander):
+        sizes -= walkable(rows, expander) * (expander.most_kmers - WALK_COST)
+    return float(sizes.mean()) + 1
+
+
+def numbered(rows: Rows, expander: Expander, numbering: Numbering) -> Iterator[Block | Sequences]:
+    """The rows as a sweep takes them, in any order."""
+
+    def written(rows: Rows) -> Iterable[Block]:
+        return map(numbering.apply, expander.blocks(rows))
+
+    if isinstance(expander, DnaExpander) and (chosen := walkable(rows, expander)).any():
+        walked, rows = taken(rows, np.flatnonzero(chosen)), taken(rows, np.flatnonzero(~chosen))
+        (others, words, _), first = expander.apart(walked), 0
+        for block in map(numbering.apply, expander.others.blocks(others)):
+            last = first + len(block.weights)
+            again = functools.partial(written, walked.cut(first, last))
+            yield Sequences(block, words[first:last].T.copy(), expander.strands, numbering.by_slot, again)
+            first = last
+    yield from written(rows)
+
+
+def without_kmers(rows: Rows, expander: DnaExpander, table: F32) -> Rows:
+    """For scoring `walkable` rows with the expander's `others`: their k-mers become part of their offsets."""
+    others, words, _ = expander.apart(rows)
+    return replace(
+        others, offsets=others.offsets + _margins(expander.strands, words.T.copy(), np.zeros(0, np.uint32), table)
+    )
+
+
+def _margins(strands: Strands, words: U32, by_slot: U32, cells: F32) -> F64:
+    count = words.shape[1]
+    walk = _Walk(False, by_slot, cells, np.zeros(count, np.float32), np.zeros(count), np.zeros(count, np.uint64))
+    _run(walk, strands, words)
+    return walk.margins
+
+
+def _run(walk: _Walk, strands: Strands, words: U32) -> None:
+    _walk(walk, strands, words, *np.zeros((2, SPECTRUM), np.float32))
 
 
 @inline
@@ -67,6 +128,10 @@ def _exchange(walk: _Walk, table: F32, first_slot: int, value: float) -> None:
         for at in range(len(table)):
             walk.cells[min(u64(i64(numbers[at]) - 1), spare), 1] += value * table[at]
             table[at] = 0
+    elif len(walk.by_slot) == 0:
+        cells = walk.cells[first_slot:]
+        for at in range(len(table)):
+            table[at] = value * cells[at, 0]
     else:
         for at in range(len(table)):
             table[at] = value * walk.cells[min(u64(i64(numbers[at]) - 1), spare), 0]
@@ -109,7 +174,7 @@ def _meet_on_ladder(walk: _Walk, ladder: F32, k: int) -> None:
 
 @inline
 def _weighted_degree(walk: _Walk, strand: Any, position: int, table: F32) -> None:
-    first_slot, longest = strand.first_index + position * DEGREE * BUCKETS, min(DEGREE, strand.length - position)
+    first_slot, longest = strand.first_index + position * DEGREE * BUCKETS, min(strand.degree, strand.length - position)
     exact = min(EXACT_DEGREE, longest)
     if not walk.adding:
         _exchange_ladder(walk, table, exact, first_slot, True, strand.degree_values)

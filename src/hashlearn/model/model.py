@@ -10,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from hashlearn.arrays import F32, F64, I64, U32
+from hashlearn.cache.batches import taken
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block, row_of
 from hashlearn.features.classes import canonical, sort_key
+from hashlearn.features.expand import Expander
+from hashlearn.features.kmers import DnaExpander
 from hashlearn.features.targets import Names
 from hashlearn.learn.losses import MAX_LOG_RATE
 from hashlearn.learn.margins import compute_margins
 from hashlearn.learn.perceptron import average
 from hashlearn.learn.rules import CELL, WEIGHT
+from hashlearn.learn.sequences import walkable, without_kmers
 from hashlearn.learn.state import IMPORTANCE, MAX_CLASSES, OUTPUTS, ROWS, State
 from hashlearn.model.file import VW_IDENTITY, is_from_vw, read_model, write_model
 from hashlearn.model.looking import Looking
@@ -155,8 +159,17 @@ class Model(Looking):
 
     def margins(self, rows: Rows) -> F64:
         """A row of raw scores for each row, by class number."""
+        expander = self.plan.expander
+        if not (isinstance(expander, DnaExpander) and (chosen := walkable(rows, expander)).any()):
+            return self._margins(rows, expander)
+        margins, walked = np.empty((len(rows), 1)), taken(rows, np.flatnonzero(chosen))
+        margins[chosen] = self._margins(without_kmers(walked, expander, self.table), expander.others)
+        margins[~chosen] = self._margins(taken(rows, np.flatnonzero(~chosen)), expander)
+        return margins
+
+    def _margins(self, rows: Rows, expander: Expander) -> F64:
         margins, first = np.empty((len(rows), self.outputs)), 0
-        for block in self.plan.expander.blocks(rows):
+        for block in expander.blocks(rows):
             _score(self.table, self.learned.intercepts, block, margins[first:])
             first += len(block.targets)
         return margins

@@ -50,6 +50,11 @@ class Plan:
         return self.update == "perceptron"
 
     @property
+    def contrasts(self) -> bool:
+        """A chosen penalty falls less on the k-mers that tell the two classes apart."""
+        return bool(self.encoder.dna) and self.task == "binary"
+
+    @property
     def gives_scores(self) -> bool:
         """Rather than probabilities or amounts."""
         return self.loss in ("hinge", "perceptron")

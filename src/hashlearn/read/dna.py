@@ -20,6 +20,7 @@ LETTERS = "ACGT"
 PER_WORD = 16
 MAX_LETTERS = 50_000  # their k-mers' indices must fit 32 bits
 _AMBIGUOUS = "NRYSWKMBDHVX-"
+_ENOUGH_SEQUENCES, _FIXED_SHARE = 50, 0.98
 _UNKNOWN, _FOREIGN = 4, 8
 _CODES = np.full(256, _FOREIGN, np.uint8)
 for _spellings, _code in *zip(("A", "C", "G", "TU"), range(4), strict=True), (_AMBIGUOUS, _UNKNOWN):
@@ -44,7 +45,17 @@ def measure(sample: Sequence[str], source: str, column: str) -> tuple[int, int]:
             f"{source}: the sequences in column {quoted(column)} have {length:,} letters; "
             f"--dna takes 1 to {MAX_LETTERS:,}"
         )
-    return length, length // 2
+    return length, _middle([each for each in sample if len(each) == length and each.isascii()], length)
+
+
+def _middle(sample: Sequence[str], length: int) -> int:
+    """Sequences are often cut out around a site, such as the AG of an acceptor. Its two sides then differ in kind."""
+    if len(set(sample)) < _ENOUGH_SEQUENCES:
+        return length // 2
+    codes = _CODES[np.frombuffer("".join(sample).encode(), np.uint8)].reshape(-1, length)
+    is_fixed = np.max([(codes == code).mean(axis=0) for code in range(len(LETTERS))], axis=0) >= _FIXED_SHARE
+    sites = [at for at in range(length // 4 + 1, length - length // 4) if is_fixed[at] and not is_fixed[at - 1]]
+    return min(sites, key=lambda at: abs(2 * at - length), default=length // 2)
 
 
 def pack_letters(strings: Strings, length: int, column: str) -> Packed:
