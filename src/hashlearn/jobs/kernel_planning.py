@@ -1,5 +1,6 @@
 """What a kernel model settles before learning: the options that apply, the encoder, the width and the penalty."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,9 +30,10 @@ from hashlearn.settings import MAX_BITS, PERCEPTRONS, option
 _POOL = 20 * SAMPLE  # rows among which rare classes are looked for
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # relative to a typical K(x, x)
 _LEAST_FOR_CLASSES = 0.003
-_SHARPENING = 0.15
-_SEPARABLE = 0.4
-_L2_AGAINST_SQUARED = {"logistic": 0.2, "hinge": 1.0}
+_SHARPENING = 0.12
+_MISTAKES_BY_CLASS, _FEW_ROWS = 0.05, 5000
+_OF_NOVELTY = {"logistic": 0.1}
+_L2_AGAINST_SQUARED = {"logistic": 0.4, "hinge": 1.0}
 
 
 class Settled(NamedTuple):
@@ -145,6 +147,10 @@ def settle(kernel: Kernel, examples: CachedExamples, plan: Plan, outputs: int, j
     # More rows than the sample has can pin down a narrower kernel.
     kernel = kernel.fitted(sample.points, found.sharpness * (examples.rows / len(sample.targets)) ** _SHARPENING)
     loss = plan.loss if regression or is_perceptron(job) else settings.loss
-    loss = loss or ("hinge" if found.mistakes <= _SEPARABLE else "logistic")
-    l2 = settings.l2 or float(f"{found.l2 * mean_weight * _L2_AGAINST_SQUARED.get(loss, 1):.3g}")
+    is_separable = found.mistakes <= min(_MISTAKES_BY_CLASS * max(outputs - 1, 1), 0.5)
+    loss = loss or ("hinge" if is_separable and examples.rows > _FEW_ROWS else "logistic")
+    l2 = found.l2 * _L2_AGAINST_SQUARED.get(loss, 1)
+    if not regression:  # any less would let a row be fitted by what is its own alone, which is slow and gains nothing
+        l2 = max(l2, _OF_NOVELTY.get(loss, 0.5) * found.novelty)
+    l2 = settings.l2 or float(f"{l2 * mean_weight:.3g}")
     return Settled(kernel, loss, float(l2), found.scale, sample)

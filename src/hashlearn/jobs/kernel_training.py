@@ -32,8 +32,9 @@ from hashlearn.read.stream import Stream
 _INTERCEPT = 0.1  # of a typical K(x, x)
 _PERCEPTRON_BUDGET, _REGRESSION_BUDGET, _MOST_EXACT = 8192, 2048, 20_000
 _CENTRES = {"hinge": 8192, "logistic": 4096, "squared": 4096}
-_TOLERANCE, _MOST_PASSES = 0.02, 50
-_ROWS_TO_SEE, _MOST_PERCEPTRON_PASSES, _FEW_MISTAKES = 300_000, 100, 2000
+_TOLERANCES = 0.02, 0.11  # the second for data on which a pass takes long
+_MANY_ROWS, _MOST_PASSES = 20_000, 50
+_ROWS_TO_SEE, _MOST_PERCEPTRON_PASSES, _FEW_MISTAKES = 400_000, 100, 2000
 _FEWEST_FOR_A_WIDTH = 10
 
 Learned = tuple[KernelModel, dict[str, Any]]
@@ -89,7 +90,7 @@ def _classify(plan: Plan, names: Names, settled: Settled, examples: CachedExampl
     most_exact = settings.budget or (_MOST_EXACT if loss == "hinge" or examples.rows <= _MOST_EXACT else centres)
     dtype, outputs = precision_for(kernel, sample.points), plan.outputs(len(names))
     problem = Problem(kernel, _INTERCEPT * scale, dtype, loss, l2, outputs, most_exact, centres, job.threads)
-    tolerance = _TOLERANCE if settings.tol is None else settings.tol
+    tolerance = _TOLERANCES[examples.rows > _MANY_ROWS] if settings.tol is None else settings.tol
     schedule = Schedule(
         tolerance, settings.passes or _MOST_PASSES, plan.seed, lambda rows: _telling(job, "learning", rows)
     )
@@ -133,12 +134,9 @@ def _go_on(job: Job, model: KernelModel) -> Trained:
     stream, names = Stream(job.data, plan.encoder.needs(request), job.threads), list(model.names)
     with closing(caching.new_cache(job, job.data, Census(wanted=True))) as cache:
         examples = CachedExamples(cache, read_all(cache, stream, plan.encoder, job), plan, names, job)
-        mistakes = cast(Mistakes, model.extra)
-        inherited = np.pad(mistakes.inherited, ((0, 0), (0, plan.outputs(len(names)) - model.outputs)))
+        mistakes = cast(Mistakes, model.extra).widened(plan.outputs(len(names)))
         support = Support(job.threads).extended(model.expansion.centres)
-        learner = DualPerceptron(
-            model.kernel, record.precision, record.budget, support, mistakes._replace(inherited=inherited)
-        )
+        learner = DualPerceptron(model.kernel, record.precision, record.budget, support, mistakes)
         learner.clock = record.clock
         model, report = _make_passes(learner, plan, names, model.kernel, record, examples, job)
     return Trained(model, {"rows": examples.rows} | report | examples.notes)
@@ -156,20 +154,22 @@ def _make_passes(
     """Whoever names the kernel or the passes gets the rows in their own order, as in the textbook."""
     settings, is_ours = job.settings, job.settings.passes is None and job.settings.solver is None and job.resume is None
     passes = min(math.ceil(_ROWS_TO_SEE / examples.rows), _MOST_PERCEPTRON_PASSES) if is_ours else settings.passes or 1
-    random = np.random.default_rng(plan.seed) if is_ours and settings.kernel in (None, "auto") else None
+    shuffles = is_ours and settings.kernel in (None, "auto")
     report: dict[str, Any] = {"measured_on": "progressive"}
     for number in range(1, passes + 1):
         made, tell = learner.made, _telling(job, f"pass {number}", examples.rows)
-        for batch in examples.batches(BATCH, random):
-            learner.learn(batch._replace(numbers=record.offered + examples.places(batch.numbers)))
-            tell(len(batch.targets))
+        batches = examples.batches(BATCH, np.random.default_rng(plan.seed) if shuffles else None)
+        placed = (batch._replace(numbers=record.offered + examples.places(batch.numbers)) for batch in batches)
+        learner.run(placed, tell, will_repeat=passes > 1)
         report.setdefault("mistake_rate", learner.erred / examples.weight)
         report["passes"] = number
         if learner.made == made:
             learner.clock += (passes - number) * examples.weight  # as if it had made the other passes too
             report["stopped"] = "a pass made no mistake"
             break
-        if is_ours and learner.made > max(examples.rows, _FEW_MISTAKES):  # the classes overlap, and more would not help
+        if is_ours and learner.made > np.clip(
+            examples.rows, _FEW_MISTAKES, max(record.budget, _FEW_MISTAKES)
+        ):  # the classes overlap, and more would not help
             break
     totals = record.rows + examples.rows, record.offered + examples.offered, record.mistakes + learner.made
     record = replace(record, rows=totals[0], offered=totals[1], mistakes=totals[2], clock=learner.clock)

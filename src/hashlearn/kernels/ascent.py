@@ -1,4 +1,4 @@
-"""Classification by block coordinate ascent on the dual of Σ weight·loss(y·f(x)) + (l2/2)·‖f‖², a class at a time.
+"""Classification by block coordinate ascent on the dual of Σ weight·loss(y·f(x)) + (l2/2)·‖f‖².
 
 Each row has a dual a, and f = Σ a·K(row, ·). A step scores one batch, and then solves for the batch's duals with its
 own Gram matrix. Batches are drawn afresh in each pass, without which those that cancel each other would linger.
@@ -17,49 +17,15 @@ from scipy import linalg
 
 from hashlearn.arrays import F64, I64, Mask
 from hashlearn.kernels.base import Kernel
+from hashlearn.kernels.duals import DUALS, Subproblem, solve_all_classes, solve_one_output
 from hashlearn.kernels.factoring import factored
 from hashlearn.kernels.points import Matrix, count, spans
 from hashlearn.kernels.support import Batch, Examples, Expansion, Support, finite, gram_of, signs
-from hashlearn.native.jit import kernel, method
 from hashlearn.parallel import ordered_map
 
 BATCH = 2048
-_SWEEPS, _SWEEPS_IF_ALONE = 10, 500
-_NEGLIGIBLE = 1e-5
-
-
-@method
-def best_dual(loss: Any, dual: float, margin: float, curvature: float, limit: float) -> float:
-    """The y·a that is best if all others stay. `margin` is y·f(x), `curvature` K(x, x), and `limit` weight / l2."""
-    raise NotImplementedError
-
-
-class HingeDual(NamedTuple):
-    def best_dual(self, dual: float, margin: float, curvature: float, limit: float) -> float:
-        return min(max(dual + (1 - margin) / curvature, 0.0), limit)
-
-
-class SquaredDual(NamedTuple):
-    def best_dual(self, dual: float, margin: float, curvature: float, limit: float) -> float:
-        return dual + (1 - margin - dual / limit) / (curvature + 1 / limit)
-
-
-class LogisticDual(NamedTuple):
-    def best_dual(self, dual: float, margin: float, curvature: float, limit: float) -> float:
-        # It is limit·σ(t) where t + others + reach·σ(t) = 0. Newton's method is sure on the root's side of 0.
-        others, reach = margin - curvature * dual, curvature * limit
-        low, high = (-700.0, 0.0) if others + reach / 2 > 0 else (0.0, 700.0)
-        t = min(max(-margin, low), high)
-        for _ in range(50):
-            share = 1 / (1 + math.exp(-t))
-            step = (t + others + reach * share) / (1 + reach * share * (1 - share))
-            if abs(step) < 1e-2:
-                return limit * share * (1 - (1 - share) * step)
-            t = min(max(t - step, low), high)
-        return limit * share
-
-
-DUALS = {"hinge": HingeDual(), "squared": SquaredDual(), "logistic": LogisticDual()}
+_SWEEPS, _WORK = (16, 4000), 2e8  # small batches get more sweeps, as many as make so many multiplications
+_ORDERS = 16
 
 
 class Problem(NamedTuple):
@@ -73,13 +39,18 @@ class Problem(NamedTuple):
     centres: int  # how many then
     threads: int
 
+    @property
+    def ranks_classes(self) -> bool:
+        """Otherwise each class stands against the rest."""
+        return self.loss == "hinge" and self.outputs > 1
+
 
 class Ascent:
     def __init__(self, problem: Problem, examples: Examples, random: np.random.Generator) -> None:
         self._problem, self._examples, self._random = problem, examples, random
         self._kernel = problem.kernel + problem.constant
         self._duals = np.zeros((examples.rows, problem.outputs), np.float32)
-        self.margins = np.full(examples.rows, -np.inf, np.float32)  # each row's least y·f(x) after its last step
+        self._margins = np.full(examples.rows, -np.inf, np.float32)  # each row's least y·f(x) after its last step
         self._support, self._numbers = Support(problem.threads), np.zeros(0, np.int64)
         self._factor: Matrix = None  # of the centres' Gram matrix, once they are fixed
         self._projected: F64 = np.zeros((0, problem.outputs))
@@ -89,11 +60,16 @@ class Ascent:
     def is_exact(self) -> bool:
         return self._factor is None
 
+    def nearer_than(self, margin: float) -> Mask:
+        """The rows that were when they were last seen, and those that f leans on."""
+        return np.asarray((self._margins < margin) | self._duals.any(axis=1))
+
     def run(self, chosen: Mask, tolerance: float, tell: Callable[[int], None]) -> float:
         """One pass over the `chosen` rows. Returns how far the margins that matter had drifted since the last one."""
-        drifts, total, steps = [], np.zeros(1), 0
+        squares, rows, total, steps = 0.0, 0, np.zeros(1), 0
         for batch in self._examples.batches(BATCH, self._random, chosen):
-            drifts.append(self._step(batch, tolerance, _SWEEPS_IF_ALONE if self._examples.rows <= BATCH else _SWEEPS))
+            drifts = self._step(batch, tolerance)
+            squares, rows = squares + float(drifts @ drifts), rows + len(drifts)
             if len(self._numbers) > self._problem.most_exact:
                 self._prune(leaving=0.9 * self._problem.most_exact)
             if not self.is_exact:
@@ -103,7 +79,6 @@ class Ascent:
             self._prune(leaving=math.inf)
         elif steps:  # the latest f leans towards the latest batch
             self._averaged = total / steps
-        squares, rows = np.sum([(0, 0), *drifts], axis=0)
         return math.sqrt(squares / max(rows, 1))
 
     def scores(self, batch: Batch) -> F64:
@@ -116,24 +91,23 @@ class Ascent:
         weights = self._duals[self._numbers].astype(np.float64) if self.is_exact else self._averaged
         return Expansion(self._support.points, self._numbers, weights, self._problem.constant * weights.sum(axis=0))
 
-    def _step(self, batch: Batch, tolerance: float, sweeps: int) -> tuple[float, int]:
-        problem, size = self._problem, len(batch.targets)
+    def _step(self, batch: Batch, tolerance: float) -> F64:
+        """Returns how far the margin of each row that matters had drifted, or was moved."""
+        problem, before = self._problem, self._duals[batch.numbers]
         if self.is_exact:
             scores = self.scores(batch)
         else:
-            values = np.empty((len(self._numbers), size), problem.dtype)
+            values = np.empty((len(self._numbers), len(before)), problem.dtype)
             self._support.gram(self._kernel.against(batch.points, problem.dtype), values)
             scores = self._projected.T.astype(problem.dtype) @ values
-        y, before = signs(batch.targets, problem.outputs), self._duals[batch.numbers]
-        least = (y * finite(scores, problem.kernel)).min(axis=0)
-        moving = np.flatnonzero(before.any(axis=1) | (least < 1) | (problem.loss != "hinge"))
-        drifts = np.minimum(
-            np.abs(least - np.minimum(self.margins[batch.numbers], 1 if problem.loss == "hinge" else np.inf)), 1
-        )[moving]
-        self.margins[batch.numbers] = least
+        margins = self._margins_of(batch, scores)
+        drifts, self._margins[batch.numbers] = np.abs(margins - self._margins[batch.numbers]), margins
+        matters = before.any(axis=1) | (margins < 1) | (problem.loss != "hinge")
+        moving = np.flatnonzero(matters | (self._examples.rows <= BATCH))
         if len(moving):
-            batch, y, scores = batch.only(moving), y[:, moving], scores[:, moving]
-            after = self._duals[batch.numbers] = self._solve(batch, y, scores, tolerance, sweeps)
+            batch = batch.only(moving)
+            after = self._duals[batch.numbers] = self._solve(batch, scores[:, moving], tolerance)
+            drifts[moving] = np.maximum(drifts[moving], np.abs(self._margins[batch.numbers] - margins[moving]))
             if self.is_exact:
                 new = np.flatnonzero(after.any(axis=1) & ~np.isin(batch.numbers, self._numbers))
                 self._support = self._support.extended(batch.points[new])
@@ -142,24 +116,35 @@ class Ascent:
                 changes = np.zeros_like(before, problem.dtype)
                 changes[moving] = after - before[moving]
                 self._projected = self._projected + self._coordinates(values @ changes)
-        return float(np.square(drifts).sum()), len(moving)
+        return np.asarray(np.minimum(drifts[matters], 1))
 
-    def _solve(self, batch: Batch, y: F64, scores: Matrix, tolerance: float, sweeps: int) -> Matrix:
-        problem = self._problem
-        gram = gram_of(self._kernel, batch.points, problem.dtype, problem.threads)
-        y, duals = np.ascontiguousarray(y), np.ascontiguousarray(self._duals[batch.numbers].T, np.float64)
-        scores, limits = np.ascontiguousarray(scores, problem.dtype), batch.weights / problem.l2
-        orders = self._random.permuted(np.tile(np.arange(len(gram)), (_SWEEPS, 1)), axis=1)
+    def _margins_of(self, batch: Batch, scores: Matrix) -> F64:
+        y = signs(batch.targets, len(finite(scores, self._problem.kernel)))
+        if not self._problem.ranks_classes:
+            return np.asarray((y * scores).min(axis=0))
+        return np.asarray((scores * (y > 0)).sum(axis=0) - np.where(y > 0, -np.inf, scores).max(axis=0))
 
-        def solve(k: int) -> None:
-            previous, change = np.empty_like(scores[k]), np.empty(1, problem.dtype)
-            rows = _Rows(y[k], limits, duals[k], scores[k], previous, change)
-            _sweep(DUALS[problem.loss], gram, rows, orders, sweeps, tolerance / 4)
-
-        for _ in ordered_map(solve, range(len(y)), min(problem.threads, len(y))):
-            pass
-        self.margins[batch.numbers] = (y * finite(scores, problem.kernel)).min(axis=0)
-        return duals.T.astype(np.float32)
+    def _solve(self, batch: Batch, scores: Matrix, tolerance: float) -> Matrix:
+        problem, scores = self._problem, np.ascontiguousarray(scores, self._problem.dtype)
+        part = Subproblem(
+            gram_of(self._kernel, batch.points, problem.dtype, problem.threads),
+            batch.weights / problem.l2,
+            self._random.permuted(np.tile(np.arange(len(batch.targets)), (_ORDERS, 1)), axis=1),
+            int(np.clip(_WORK / (scores.size * len(batch.targets)), *_SWEEPS)),
+            tolerance / 4,
+            np.ascontiguousarray(self._duals[batch.numbers].T, np.float64),
+            scores,
+            scores.copy(),
+            np.zeros(scores.shape),
+        )
+        if problem.ranks_classes:
+            solve_all_classes(part, batch.targets)
+        else:
+            loss, y = DUALS[problem.loss], signs(batch.targets, problem.outputs)
+            threads = min(problem.threads, len(y))
+            list(ordered_map(lambda k: solve_one_output(loss, part, k, y[k]), range(len(y)), threads))
+        self._margins[batch.numbers] = self._margins_of(batch, scores)
+        return part.duals.T.astype(np.float32)
 
     def _prune(self, leaving: float) -> None:
         """Drop the centres whose duals are zero. If more than `leaving` are left, fix the centres."""
@@ -190,36 +175,3 @@ class Ascent:
         """The weights of the function in the centres' span that has these values at them."""
         values = at_centres.astype(self._factor.dtype)
         return np.asarray(linalg.cho_solve((self._factor, True), values, check_finite=False), np.float64)
-
-
-class _Rows(NamedTuple):
-    """A batch, for one output."""
-
-    y: F64
-    limits: F64
-    duals: F64
-    scores: Any
-    previous: Any  # the scores before the sweep
-    change: Any  # one number, in the precision of the scores
-
-
-@kernel
-def _sweep(loss: Any, gram: Matrix, rows: _Rows, orders: I64, sweeps: int, tolerance: float) -> None:
-    y, limits, duals, scores, previous, rounded = rows
-    for sweep in range(sweeps):
-        for row in range(len(y)):
-            previous[row] = scores[row]
-        for row in orders[sweep % len(orders)]:
-            values = gram[row]
-            best = best_dual(loss, y[row] * duals[row], y[row] * scores[row], values[row], limits[row])
-            rounded[0] = y[row] * best - duals[row]
-            change = rounded[0]
-            if abs(change) > _NEGLIGIBLE * min(limits[row], 1 / values[row]) or (best == 0 and change != 0):
-                duals[row] = y[row] * best
-                for other in range(len(scores)):
-                    scores[other] += change * values[other]
-        moved = 0.0
-        for row in range(len(y)):
-            moved = max(moved, abs(scores[row] - previous[row]))
-        if moved < tolerance:
-            return

@@ -27,7 +27,8 @@ class Choice(NamedTuple):
     sharpness: float
     l2: float  # for the squared loss, with weights of 1
     scale: float  # the kernel's typical K(x, x)
-    mistakes: float  # as a share of those that always answering the commonest class makes
+    novelty: float  # how much of that the other rows leave unexplained
+    mistakes: float  # their share of the rows
 
 
 def stratified(pool: Batch) -> Batch:
@@ -43,7 +44,7 @@ def choose(kernel: Kernel, sample: Batch, outputs: int | None, penalties: F64, t
     y = sample.targets[None] if outputs is None else signs(sample.targets, outputs)
     scale = float(np.mean(finite(kernel.fitted(sample.points).diagonal(sample.points), kernel))) or 1.0
     if len(sample.targets) < _FEWEST or np.ptp(sample.targets) == 0:
-        return Choice(0.0, 1.0, 0.1 * abs(scale), abs(scale), 0.0)
+        return Choice(0.0, 1.0, 0.1 * abs(scale), abs(scale), 0.0, 0.0)
 
     def trial(sharpness: float) -> Choice:
         return _trial(kernel.fitted(sample.points, sharpness), sample.points, y.T, outputs, penalties, sharpness)
@@ -72,18 +73,19 @@ def _trial(kernel: Kernel, points: Points, y: F64, outputs: int | None, penaltie
         raise not_a_kernel(kernel)
     scale = float(values.mean()) or 1.0
     rotated, squares, choices = vectors.T @ (y - y.mean(axis=0)), vectors**2, []
+    novelty = float(np.mean(1 / (squares @ (1 / (np.maximum(values, 0) + _INDEFINITE * scale)))))
     for l2 in (scale * penalties).tolist():
         inverse = 1 / (np.maximum(values, 0) + l2)
         residuals = vectors @ (rotated * inverse[:, None]) / (squares @ inverse)[:, None]
         if outputs is None:
-            choices.append(Choice(float(np.square(residuals).mean()), sharpness, l2, scale, 0.0))
+            choices.append(Choice(float(np.square(residuals).mean()), sharpness, l2, scale, novelty, 0.0))
         else:  # a score beyond ±1 on the right side is no error
             error = float(np.square(np.maximum(y * residuals, 0)).mean())
-            choices.append(Choice(error, sharpness, l2, scale, _relative_mistakes(y - residuals, y)))
+            choices.append(Choice(error, sharpness, l2, scale, novelty, _mistake_rate(y - residuals, y)))
     return min(choices)
 
 
-def _relative_mistakes(scores: F64, y: F64) -> float:
+def _mistake_rate(scores: F64, y: F64) -> float:
     if y.shape[1] == 1:
         scores, y = np.hstack([scores, -scores]), np.hstack([y, -y])
-    return float(np.mean(scores.argmax(axis=1) != y.argmax(axis=1)) / (1 - (y > 0).mean(axis=0).max()))
+    return float(np.mean(scores.argmax(axis=1) != y.argmax(axis=1)))

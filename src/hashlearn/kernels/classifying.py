@@ -13,8 +13,8 @@ from hashlearn.kernels.support import Examples, Expansion
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 10_000
-_ROUGH = 0.1  # a tolerance that does for calibrating
-_NEAR, _WITHIN_REACH = 1.05, 1.4  # hinge margins under which a row is visited in every pass, and in a wide one
+_ROUGHER = 4  # times the tolerance will do for calibrating
+_NEAR, _WITHIN_REACH = 1.02, 1.25  # hinge margins under which a row is visited in every pass, and in a wide one
 
 
 class Schedule(NamedTuple):
@@ -39,7 +39,7 @@ def classify(problem: Problem, examples: Examples, schedule: Schedule) -> Classi
     held_out = []
     for fold in range(min(math.ceil(_ENOUGH_HELD_OUT / size), folds.max() + 1)):
         ascent = Ascent(problem, examples, random)
-        _converge(ascent, folds != fold, problem, schedule._replace(tolerance=max(schedule.tolerance, _ROUGH)))
+        _converge(ascent, folds != fold, problem, schedule._replace(tolerance=_ROUGHER * schedule.tolerance))
         for batch in examples.batches(BATCH, chosen=folds == fold):
             held_out.append((ascent.scores(batch).T, batch.targets, batch.weights))
     passes, has_converged = _converge(ascent, np.ones(examples.rows, np.bool_), problem, schedule)
@@ -51,10 +51,13 @@ def classify(problem: Problem, examples: Examples, schedule: Schedule) -> Classi
 
 def _converge(ascent: Ascent, allowed: Mask, problem: Problem, schedule: Schedule) -> tuple[int, bool]:
     """Under the hinge loss most rows are far beyond the margin, and few passes need to look at them."""
+    shrinks = problem.loss == "hinge" and len(allowed) > 2 * BATCH
+    unwatched = 0.0  # the drift since the last wide pass
     for number in range(1, schedule.most_passes + 1):
-        reach = math.inf if problem.loss != "hinge" else _WITHIN_REACH if number % 3 == 1 else _NEAR
-        chosen = allowed & (ascent.margins < reach)
+        is_wide = number % 3 == 1 or not shrinks
+        chosen = allowed & ascent.nearer_than(_WITHIN_REACH if is_wide else _NEAR) if shrinks else allowed
         drift = ascent.run(chosen, schedule.tolerance, schedule.begin_pass(int(chosen.sum())))
-        if drift < schedule.tolerance:
+        unwatched = 0.0 if is_wide else unwatched + drift
+        if drift < schedule.tolerance and unwatched < 2 * schedule.tolerance:
             return number, True
     return schedule.most_passes, False

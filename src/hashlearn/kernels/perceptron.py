@@ -1,23 +1,30 @@
 """The kernel perceptron: it keeps the rows on which it erred, and scores with Σ ±K(row, x).
 
 A batch is scored against all earlier mistakes at once, and each new mistake then corrects the scores of the rows after
-it from the batch's own Gram matrix. That is exactly the algorithm that takes one row at a time.
+it from the batch's own Gram matrix. That is exactly the algorithm that takes one row at a time. A batch
+that comes again in a later pass needs only the mistakes that were made since.
 """
 
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from hashlearn.arrays import F64, I64
-from hashlearn.kernels.base import Kernel
+from hashlearn.kernels.base import Against, Kernel
+from hashlearn.kernels.factoring import factored
 from hashlearn.kernels.points import Matrix
 from hashlearn.kernels.support import Batch, Support, finite, gram_of
 from hashlearn.kernels.vectors import Gaussian
 from hashlearn.native.jit import i64, inline, kernel
+from hashlearn.parallel import ordered_map
 
-BATCH = 1024
+BATCH = 512
+_MOST_REMEMBERED = 1 << 24  # scores
 NOBODY = -1
-_FOLDED_SHARE = 4  # a full support set gives up one row in this many
+_RIDGE = 1e-4  # of a typical K(x, x); it keeps the weights of a projection small
 
 
 class Mistakes(NamedTuple):
@@ -38,13 +45,15 @@ class Mistakes(NamedTuple):
     def only(self, chosen: Any) -> "Mistakes":
         return Mistakes._make(part[chosen] for part in self)
 
+    def widened(self, outputs: int) -> "Mistakes":
+        return self._replace(inherited=np.pad(self.inherited, ((0, 0), (0, outputs - self.inherited.shape[1]))))
+
     def weights(self, clock: float | None = None) -> F64:
         """Those of the latest perceptron; or, given the time now, their mean since the oldest mistake."""
-        steps = self.steps if clock is None else self.steps * (clock - self.clocks) / (clock - self.clocks[:1])
-        weights = np.pad(self.inherited, ((0, 0), (0, 1)))  # the last column is NOBODY's
-        weights[np.arange(len(steps)), self.gainers] += steps
-        weights[np.arange(len(steps)), self.losers] -= steps
-        return weights[:, :-1].copy()
+        steps = self.steps if clock is None else self.steps * (clock - self.clocks) / (clock - self.clocks[0])
+        outputs = np.arange(self.inherited.shape[1])
+        signs = (self.gainers[:, None] == outputs).view(np.int8) - (self.losers[:, None] == outputs).view(np.int8)
+        return np.asarray(self.inherited + steps[:, None] * signs)
 
     def votes(self, values: Matrix, clock: float) -> F64:
         """Each perceptron along the way votes with the time that it lasted (Freund and Schapire, 1999)."""
@@ -65,48 +74,61 @@ class DualPerceptron:
         self.support, self.mistakes = support, mistakes
         self.clock = self.erred = 0.0  # the weight of the rows seen, and of the mistakes among them
         self.made = 0
+        self._remembered: dict[int, tuple[F64, int]] = {}  # a batch's scores, and how many mistakes they count
 
-    def learn(self, batch: Batch) -> None:
-        while len(batch.targets):
-            if len(self.support) >= self._budget:
-                self._fold()
-            done = self._learn_until_full(batch)
-            batch = batch.only(slice(done, None))
+    def run(self, batches: Iterable[Batch], tell: Callable[[int], None], *, will_repeat: bool) -> None:
+        """One pass. If it `will_repeat`, the same batches must come in the same order."""
 
-    def _learn_until_full(self, batch: Batch) -> int:
-        old, size = self.mistakes, len(batch.targets)
-        against = self._kernel.against(batch.points, self._dtype)
-        scores = self.support.scores(against, old.weights(), np.zeros((old.inherited.shape[1], size)))
-        gram = gram_of(self._kernel, batch.points, self._dtype, self.support.threads, against)
-        clocks = np.cumsum(np.append(self.clock, batch.weights))
-        new = Mistakes.blank(size, len(scores))._replace(numbers=batch.numbers, steps=batch.weights, clocks=clocks[:-1])
-        done = _learn(scores, gram, batch.targets, self._budget - len(old.steps), new)
+        def prepare(batch: Batch) -> tuple[Batch, Against, Matrix]:
+            against = self._kernel.against(batch.points, self._dtype)
+            return batch, against, gram_of(self._kernel, batch.points, self._dtype, 1, against)
+
+        with closing(ordered_map(prepare, batches, self.support.threads)) as prepared:
+            for number, (batch, against, gram) in enumerate(prepared):
+                done = 0
+                while done < len(gram):
+                    if len(self.support) >= self._budget:
+                        self._fold()
+                    scores = self._scores(against, len(gram), number, will_repeat)
+                    done = self._learn_until_full(batch, done, scores, gram)
+                tell(done)
+
+    def _scores(self, against: Against, size: int, number: int, remember: bool) -> F64:
+        weights = np.zeros(self.mistakes.inherited.shape)
+        scores, counted = self._remembered.get(number) or (np.zeros((weights.shape[1], size)), 0)
+        weights[counted:] = self.mistakes.only(slice(counted, None)).weights()
+        self.support.scores(against, weights, scores, counted)
+        if remember and number * scores.size < _MOST_REMEMBERED:
+            self._remembered[number] = scores, len(weights)
+        return scores.copy()
+
+    def _learn_until_full(self, batch: Batch, first: int, scores: F64, gram: Matrix) -> int:
+        old, clocks = self.mistakes, np.append(np.zeros(first), np.cumsum(np.append(self.clock, batch.weights[first:])))
+        new = Mistakes.blank(*scores.T.shape)._replace(numbers=batch.numbers, steps=batch.weights, clocks=clocks[:-1])
+        done = _learn(scores, gram, batch.targets, first, self._budget - len(old.steps), new)
         finite(scores, self._kernel)
-        erred = np.flatnonzero(new.gainers != new.losers)
-        self.support = self.support.extended(batch.points[erred])
-        self.mistakes = Mistakes._make(np.concatenate(parts) for parts in zip(old, new.only(erred), strict=True))
+        if len(erred := np.flatnonzero(new.gainers != new.losers)):
+            self.support = self.support.extended(batch.points[erred])
+            self.mistakes = Mistakes._make(map(np.concatenate, zip(old, new.only(erred), strict=True)))
         self.clock, self.made = float(clocks[done]), self.made + len(erred)
         self.erred += float(batch.weights[erred].sum())
         return done
 
     def _fold(self) -> None:
-        """Drop the oldest rows. Each leaves to the most similar of the others its projection on that one.
+        """Drop the older half, and leave to the newer half its projection on their span (after Orabona et al., 2008).
 
         Merely forgetting them would leave only corrections to a perceptron that is no longer there.
         """
-        points, cut = self.support.points, max(len(self.support) // _FOLDED_SHARE, 1)
-        kept, weights = self.mistakes.only(slice(cut, None)), self.mistakes.weights()
-        self.mistakes = kept._replace(inherited=kept.inherited.copy())
-        self.support = Support(self.support.threads).extended(points[cut:])
-        lengths = np.sqrt(self._kernel.diagonal(points[cut:]))
-
-        def heirs(span: slice, values: Matrix) -> tuple[I64, F64]:
-            best = np.abs(values / lengths.astype(values.dtype)).argmax(axis=1)
-            return best, weights[:cut][span] * (values[np.arange(len(best)), best] / lengths[best] ** 2)[:, None]
-
-        dropped = Support(self.support.threads).extended(points[:cut])
-        for best, legacies in dropped.map(self._kernel.against(points[cut:], self._dtype), heirs):
-            np.add.at(self.mistakes.inherited, best, legacies)
+        self._remembered.clear()
+        points, cut, threads = self.support.points, len(self.support) // 2, self.support.threads
+        kept, heirs, weights = self.mistakes.only(slice(cut, None)), points[cut:], self.mistakes.weights()[:cut]
+        against, dropped = self._kernel.against(heirs), Support(threads).extended(points[:cut])
+        at_heirs = dropped.scores(against, weights, np.zeros(kept.inherited.T.shape))
+        gram = gram_of(self._kernel, heirs, np.float64, threads, against)
+        factor = factored(gram, self._kernel, threads, _RIDGE * float(gram.diagonal().mean()))
+        legacy = linalg.cho_solve((factor, True), at_heirs.T, check_finite=False)
+        self.mistakes = kept._replace(inherited=kept.inherited + legacy)
+        self.support = Support(threads).extended(heirs)
 
 
 @inline
@@ -119,9 +141,9 @@ def _best(scores: Any, but: int) -> int:
 
 
 @kernel
-def _learn(scores: F64, gram: Matrix, targets: F64, room: int, new: Mistakes) -> int:
-    """Returns how many rows it got through before there was no room left."""
-    for row in range(len(targets)):
+def _learn(scores: F64, gram: Matrix, targets: F64, first: int, room: int, new: Mistakes) -> int:
+    """Returns the row that it got up to before there was no room left."""
+    for row in range(first, len(targets)):
         if len(scores) == 1:
             if targets[row] * scores[0, row] > 0:
                 continue

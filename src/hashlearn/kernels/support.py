@@ -16,6 +16,7 @@ from hashlearn.parallel import ordered_map
 Result = TypeVar("Result")
 
 CHUNK = 256  # rows whose values against one batch still fit the processor's cache
+_CHUNKS_FOR_A_THREAD = 3
 _SAFE_EXPONENT = 16  # of gamma·‖x‖², up to which float32 gives a Gaussian kernel six digits
 
 
@@ -83,18 +84,19 @@ class Support:
     def points(self) -> Points:
         return stacked(self.chunks)
 
-    def map(self, against: Against, work: Callable[[slice, Matrix], Result]) -> Iterator[Result]:
-        """`work` gets each chunk's place and its kernel values, on any thread."""
+    def map(self, against: Against, work: Callable[[slice, Matrix], Result], first: int = 0) -> Iterator[Result]:
+        """`work` gets each chunk's place and its kernel values, on any thread, from the chunk with the row `first`."""
 
         def run(number: int) -> Result:
-            with np.errstate(all="ignore"):  # `finite` has more to say
+            with np.errstate(all="ignore"):  # it is per thread; `finite` has more to say
                 return work(slice(number * CHUNK, (number + 1) * CHUNK), against(self.chunks[number]))
 
-        return ordered_map(run, range(len(self.chunks)), min(self.threads, max(len(self.chunks), 1)))
+        numbers = range(first // CHUNK, len(self.chunks))
+        return ordered_map(run, numbers, min(self.threads, max(len(numbers) // _CHUNKS_FOR_A_THREAD, 1)))
 
-    def scores(self, against: Against, weights: Matrix, out: F64) -> F64:
-        """Add `weights.T @ K(these, batch)` to `out`."""
-        for part in self.map(against, lambda span, values: weights[span].T.astype(values.dtype) @ values):
+    def scores(self, against: Against, weights: Matrix, out: F64, first: int = 0) -> F64:
+        """Add `weights.T @ K(these, batch)` to `out`. Any weights before the row `first` must be 0."""
+        for part in self.map(against, lambda span, values: weights[span].T.astype(values.dtype) @ values, first):
             out += part
         return out
 
