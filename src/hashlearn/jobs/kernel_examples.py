@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hashlearn.arrays import I64, Mask
-from hashlearn.cache.batches import BATCH_WORK, only_usable
+from hashlearn.cache.batches import BATCH_WORK, joined, only_usable, taken
 from hashlearn.cache.rows import RowCache
 from hashlearn.features.targets import Labelling, Names, Targets
 from hashlearn.jobs.job import Job
@@ -26,7 +26,7 @@ _WINDOW = (1 << 25) // BATCH_WORK  # batches of the cache that are in memory at 
 
 def read_all(cache: RowCache, stream: Stream, encoder: Encoder, job: Job) -> I64:
     """Returns the places in the data of the rows that the cache left out."""
-    request = replace(hybrid_request(encoder, job), strict=job.resume is None)
+    request = replace(hybrid_request(encoder, job), groups=encoder.kind == "table", strict=job.resume is None)
     amounts = Targets(Labelling("regression"), [], learning=True, skip_bad_rows=job.skip_bad_rows)
     tally, gaps = Tally(), []
     job.progress.stage("reading", job.data.size)
@@ -50,7 +50,7 @@ class CachedExamples:
     """Rows are numbered among those that are learned from. `names` gains any classes that it lacked."""
 
     def __init__(self, cache: RowCache, gaps: I64, plan: Plan, names: Names, job: Job) -> None:
-        self._cache, self._space, self._threads = cache, Space(plan), job.threads
+        self._cache, self._threads = cache, job.threads
         self._targets = Targets(plan.labelling, names, learning=True, skip_bad_rows=job.skip_bad_rows)
         tally, self._firsts, later_gaps = Tally(), [0], []
         self.weight = 0.0
@@ -67,7 +67,12 @@ class CachedExamples:
         if self.rows == 0:
             raise no_labels(job.data.name, plan.encoder)
         self._gaps = np.concatenate(later_gaps), gaps
-        self._whole = self._window(range(len(cache))) if len(cache) <= _WINDOW else None
+        self.look_through(plan)
+
+    def look_through(self, plan: Plan) -> None:
+        """From now on, points are made as this Plan says."""
+        self._space = Space(plan)
+        self._whole = self._window(range(len(self._cache))) if len(self._cache) <= _WINDOW else None
 
     def places(self, numbers: I64) -> I64:
         """How many rows came before each of these in the data."""
@@ -93,11 +98,20 @@ class CachedExamples:
         drawn = _joined(list(self.batches(size, chosen=chosen)))
         return drawn.only(random.permutation(len(drawn.targets)))
 
+    def as_rows(self, numbers: I64) -> Rows:
+        """These examples, in rising order."""
+        numbers = np.sort(numbers)
+        parts = np.searchsorted(self._firsts, numbers, "right") - 1
+        return joined([taken(self._rows(at), numbers[parts == at] - self._firsts[at]) for at in np.unique(parts)])
+
+    def _rows(self, number: int) -> Rows:
+        return only_usable(self._targets.apply(self._cache[number]))
+
     def _window(self, numbers: range | list[int]) -> Batch:
         return _joined(list(ordered_map(self._part, numbers, min(self._threads, len(numbers)))))
 
     def _part(self, number: int) -> Batch:
-        rows = only_usable(self._targets.apply(self._cache[number]))
+        rows = self._rows(number)
         return Batch(self._space.points(rows), rows.labels, rows.weights, np.arange(*self._firsts[number : number + 2]))
 
 

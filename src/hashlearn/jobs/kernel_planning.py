@@ -1,6 +1,5 @@
 """What a kernel model settles before learning: the options that apply, the encoder, the width and the penalty."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,9 +17,10 @@ from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.choosing import SAMPLE, choose, stratified
 from hashlearn.kernels.custom import Function, Precomputed
 from hashlearn.kernels.formula import as_kernel
-from hashlearn.kernels.support import Batch
+from hashlearn.kernels.relevance import relevances
+from hashlearn.kernels.support import Batch, signs
 from hashlearn.kernels.vectors import Gaussian, Polynomial
-from hashlearn.model.kernel_space import for_distances
+from hashlearn.model.kernel_space import Space, for_distances
 from hashlearn.model.plan import Plan
 from hashlearn.read.encoder import INPUT_NAMES, Encoder
 from hashlearn.read.memory import InMemory, is_texts
@@ -30,6 +30,7 @@ from hashlearn.settings import MAX_BITS, PERCEPTRONS, option
 _POOL = 20 * SAMPLE  # rows among which rare classes are looked for
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # relative to a typical K(x, x)
 _LEAST_FOR_CLASSES = 0.003
+_FEWEST_TO_SCALE, _MOST_COLUMNS_TO_SCALE = 100, 100
 _SHARPENING = 0.12
 _MISTAKES_BY_CLASS, _FEW_ROWS = 0.05, 5000
 _OF_NOVELTY = {"logistic": 0.1}
@@ -131,9 +132,30 @@ def plan_for(encoder: Encoder, cache: RowCache, job: Job) -> tuple[Plan, Names]:
     return replace(plan, bits=MAX_BITS, solver="kernel", l2_by_size=False), names
 
 
+def _sample(examples: CachedExamples, plan: Plan) -> Batch:
+    random = np.random.default_rng(plan.seed)
+    return examples.sample(SAMPLE, random) if plan.task == "regression" else stratified(examples.sample(_POOL, random))
+
+
+def with_column_scales(plan: Plan, kernel: Kernel, examples: CachedExamples, outputs: int, job: Job) -> Plan:
+    """For a table under a Gaussian kernel whose width is ours to choose."""
+    fields = plan.encoder.fields
+    is_plain = 1 < len(fields) <= _MOST_COLUMNS_TO_SCALE and fields == plan.encoder.scalars
+    if kernel != Gaussian() or not is_plain or examples.rows < _FEWEST_TO_SCALE:
+        return plan
+    rows = examples.as_rows(_sample(examples, plan).numbers)
+    if np.ptp(rows.labels) == 0:
+        return plan
+    job.progress.stage("weighing the columns", None)
+    y = rows.labels[None] if plan.task == "regression" else signs(rows.labels, outputs)
+    scales = relevances(*Space(plan).by_column(rows), len(fields) + 1, y)
+    plan = replace(plan, column_scales=tuple(float(f"{scale:.3g}") for scale in scales))
+    examples.look_through(plan)
+    return plan
+
+
 def settle(kernel: Kernel, examples: CachedExamples, plan: Plan, outputs: int, job: Job) -> Settled:
-    settings, random, regression = job.settings, np.random.default_rng(plan.seed), plan.task == "regression"
-    sample = examples.sample(SAMPLE, random) if regression else stratified(examples.sample(_POOL, random))
+    settings, sample, regression = job.settings, _sample(examples, plan), plan.task == "regression"
     has_width = kernel.fitted(sample.points) != kernel
     if not has_width and (is_perceptron(job) or (settings.l2 and (settings.loss or regression))):
         scale = float(np.mean(kernel.diagonal(sample.points))) or 1.0

@@ -55,7 +55,9 @@ def _train_afresh(job: Job) -> Trained:
         gaps = read_all(cache, stream, encoder, job)
         plan, names = kernel_planning.plan_for(encoder, cache, reading)
         examples = CachedExamples(cache, gaps, plan, names, job)
-        settled = kernel_planning.settle(kernel, examples, plan, plan.outputs(len(names)), job)
+        outputs = plan.outputs(len(names))
+        plan = kernel_planning.with_column_scales(plan, kernel, examples, outputs, job)
+        settled = kernel_planning.settle(kernel, examples, plan, outputs, job)
         if plan.gives_scores:
             model, report = _perceive(plan, names, settled, examples, job)
             if settled.kernel != kernel and job.settings.solver == "online" and examples.rows < _FEWEST_FOR_A_WIDTH:

@@ -104,7 +104,8 @@ class DualPerceptron:
 
     def _learn_until_full(self, batch: Batch, first: int, scores: F64, gram: Matrix) -> int:
         old, clocks = self.mistakes, np.append(np.zeros(first), np.cumsum(np.append(self.clock, batch.weights[first:])))
-        new = Mistakes.blank(*scores.T.shape)._replace(numbers=batch.numbers, steps=batch.weights, clocks=clocks[:-1])
+        new = Mistakes.blank(len(gram), len(scores))
+        new = new._replace(numbers=batch.numbers, steps=batch.weights, clocks=clocks[:-1])
         done = _learn(scores, gram, batch.targets, first, self._budget - len(old.steps), new)
         finite(scores, self._kernel)
         if len(erred := np.flatnonzero(new.gainers != new.losers)):

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from hashlearn.arrays import I32
+from hashlearn.features.columns import columns_of
 from hashlearn.features.expand import Expander
 from hashlearn.kernels.points import Points, with_indices
 from hashlearn.model.plan import Plan
@@ -47,8 +50,19 @@ class Space:
             return spelled_rows(rows)
         rows = rows.emptied()
         slots, values = self._expander.place(rows.hashes, self._weigh(rows) if self._weigh else rows.values)
-        if len(self._bins):
-            values[np.isin(rows.hashes, self._bins)] = 0
+        values[self._are_bins(rows)] = 0
         points = with_indices(slots, values.copy(), rows.starts, 1 << MAX_BITS)
         points.eliminate_zeros()
         return points
+
+    def by_column(self, rows: Rows) -> tuple[Points, I32]:
+        """A table's rows with only the features that occur, and for each of those its column."""
+        _, firsts, features = np.unique(rows.hashes, return_index=True, return_inverse=True)
+        values = rows.values.astype(np.float64)
+        values[self._are_bins(rows)] = 0
+        points = with_indices(features, values, rows.starts, len(firsts))
+        points.eliminate_zeros()
+        return points, columns_of(rows, self._encoder)[firsts]
+
+    def _are_bins(self, rows: Rows) -> Any:
+        return np.isin(rows.hashes, self._bins) if len(self._bins) else slice(0)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hashlearn.arrays import Mask
+from hashlearn.features.columns import scaled_by_column
 from hashlearn.features.crosses import Cross
 from hashlearn.features.expand import Expander
 from hashlearn.features.idf import Idf
@@ -40,6 +41,7 @@ class Plan:
     seed: int = 0
     solver: str = "online"
     idf: Idf | None = None
+    column_scales: tuple[float, ...] = ()  # a kernel model's, in place of idf
 
     @property
     def task(self) -> str:
@@ -63,6 +65,8 @@ class Plan:
     def expander(self) -> Expander:
         keep_indices = self.encoder.kind == "indexed" and self.task != "multiclass"
         weigh = functools.partial(self.idf.weigh, is_text=self.is_text) if self.idf else None
+        if self.column_scales:
+            weigh = functools.partial(scaled_by_column, encoder=self.encoder, scales=self.column_scales)
         expander = Expander(self.bits, keep_indices, self.crosses, weigh=weigh)
         return with_dna(expander, self.encoder, one_output=self.task != "multiclass")
 
@@ -98,6 +102,7 @@ class Plan:
             "encoder": encoder_from_json(stored["encoder"]),
             "labelling": Labelling(**stored["labelling"]),
             "crosses": tuple(map(tuple, stored["crosses"])),
+            "column_scales": tuple(stored["column_scales"]),
             "idf": Idf(arrays["idf_keys"], arrays["idf_steps"]) if "idf_keys" in arrays else None,
         }
         return Plan(**stored | nested)
