@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I32, I64, U8, U32, U64, Mask, mapped_zeros, recycled
+from hashlearn.arrays import F32, F64, I32, I64, U8, U32, U64, Mask, mapped_zeros, recycled, release_spare_memory
 from hashlearn.explain.tracing import Trace
 from hashlearn.hashing import mix
 from hashlearn.native.intrinsics import PADDING, prefetch, trailing_zeros
@@ -108,6 +108,7 @@ class Census:
             self._append(block.slots[at], trace.negated(at), source_numbers[trace.sources[at]], trace.names(at))
 
     def finish(self) -> Entries:
+        release_spare_memory()
         count = self._count
         totals = (np.empty(count, kind) for kind in (np.uint64, np.int64, np.float64, np.float64))
         described = self._slots[:count], self._negated[:count], self._sources[:count], self._edges[: count + 1]
@@ -122,8 +123,8 @@ class Census:
 
     def _make_room(self, more: int) -> None:
         needed, most = self._count + more, 1 << (3 * MOST_NAMES // 2).bit_length()
-        if 2 * needed > len(self._table) < most:
-            before, self._table = self._table, _blank(min(1 << (4 * needed).bit_length(), most))
+        if needed / 0.7 > len(self._table) < most:
+            before, self._table = self._table, _blank(min(1 << (2 * needed).bit_length(), most))
             _insert(before, self._table)
 
     def _append(self, slots: U32, negated: Mask, sources: I32, names: Strings) -> None:
@@ -174,7 +175,9 @@ def _count(
                 or i64(key) & focus.key_mask != focus.key_bits
             ):
                 continue
-            prefetch(table, i64(_home(table, keys[u64(min(at + _AHEAD, len(keys) - 1))])))
+            soon = i64(_home(table, keys[u64(min(at + _AHEAD, len(keys) - 1))]))
+            prefetch(table, soon)
+            prefetch(table, soon + 2)  # the search for a new key often runs into the next cache line
             cell = table[_find(table, key)]
             if cell.tally == 0:
                 lot = mix(key)

@@ -43,10 +43,12 @@ class Sources:
         return sorted((column for column in columns if column.features), key=lambda column: -column.importance)
 
 
-def moments_of(trace: Trace, table: F32, outputs: int) -> F64:
+def moments_of(trace: Trace, table: F32 | None, outputs: int) -> F64:
+    """All 0 without a table."""
     count = len(trace.source_names)
     moments = np.zeros((count, outputs, 2))
-    _add_moments(table, trace.block, trace.skipped, trace.sources, np.zeros((count, outputs)), moments)
+    if table is not None:
+        _add_moments(table, trace.block, trace.skipped, trace.sources, np.zeros((count, outputs)), moments)
     return moments
 
 

@@ -125,13 +125,13 @@ class Index:
 
     def effects(self, numbers: Any, output: int) -> F64:
         contrasts, outputs = self.contrasts(numbers, output), self.model.outputs
-        effects = abs(contrasts) * self._spreads[numbers]
+        effects: F64 = abs(contrasts) * self._spreads[numbers]
         if outputs <= 2:
             return effects
         # To speak against one of many classes settles little, unless the value's other sign speaks for it.
         sums = np.where(self.entries.negated[numbers], -1, 1) * self.entries.sums[numbers]
         is_against = (contrasts * sums < 0) & (abs(sums) > self.entries.distances[numbers])
-        return np.where(is_against, effects / (outputs - 1), effects)
+        return np.asarray(np.where(is_against, effects / (outputs - 1), effects))
 
     @functools.cached_property
     def _extremes(self) -> tuple[I32, F32]:

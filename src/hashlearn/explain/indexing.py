@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-from hashlearn.arrays import F64
 from hashlearn.errors import InputError
 from hashlearn.explain.census import Census, Focus
 from hashlearn.explain.dna_tracing import DnaTracer
 from hashlearn.explain.importance import Sources, moments_of
 from hashlearn.explain.index import Index
 from hashlearn.explain.labels import refuse_kernels
-from hashlearn.explain.tracing import Stretch, Trace, Tracer
+from hashlearn.explain.tracing import Stretch, Tracer
 from hashlearn.explain.vw_tracing import VwTracer
 from hashlearn.features.expand import Expander
 from hashlearn.features.kmers import DnaExpander
@@ -24,6 +23,10 @@ from hashlearn.read.data import Data
 from hashlearn.read.encoder import Encoder, Request
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
+
+
+def _same(stretch: Stretch) -> Any:
+    return stretch
 
 
 def tracer_for(encoder: Encoder, expander: Expander) -> Tracer:
@@ -61,20 +64,27 @@ def build_index(
         census.complete = earlier.complete
         sources.add(tuple(earlier.sources.numbers), earlier.sources.moments)
 
-    def in_turn(pieces: Iterator[tuple[Rows, list[Stretch]]]) -> Iterator[Stretch]:
+    def measure(stretch: Stretch) -> Any:
+        trace = tracer.trace(stretch)
+        return stretch.part.rows, trace, moments_of(trace, table if focus is None else None, model.outputs)
+
+    # A piece's crosses or k-mers are too many to hold at once, so they get a stage of their own.
+    early, late = (_same, measure) if tracer.expander.is_costly else (measure, _same)
+
+    def read(piece: Rows) -> tuple[Rows, list[Any]]:
+        return piece, list(map(early, tracer.stretches(piece)))
+
+    def in_turn(pieces: Iterator[tuple[Rows, list[Any]]]) -> Iterator[Any]:
         for piece, stretches in pieces:
             tally.add(piece)
             watch(piece)
             yield from stretches
 
-    def measure(stretch: Stretch) -> tuple[Rows, Trace, F64]:
-        trace = tracer.trace(stretch)
-        return stretch.part.rows, trace, moments_of(trace, table, model.outputs)
-
     progress.stage("naming features" if focus is None else "looking closer", data.size)
+    late_threads = threads if late is measure else 1
     with (
-        traceable_pieces(tracer.encoder, data, threads, lambda rows: (rows, list(tracer.stretches(rows)))) as pieces,
-        closing(ordered_map(measure, in_turn(pieces), threads, may_stall=data.may_stall)) as measured,
+        traceable_pieces(tracer.encoder, data, threads, read) as pieces,
+        closing(ordered_map(late, in_turn(pieces), late_threads, may_stall=data.may_stall)) as measured,
     ):
         for rows, trace, moments in measured:
             census.add(trace, sources.add(trace.source_names, moments))

@@ -12,6 +12,7 @@ from hashlearn.hashing import hash_name
 from hashlearn.native.intrinsics import PADDING
 from hashlearn.native.jit import i64, kernel
 from hashlearn.read.atoms import locate, locate_in
+from hashlearn.read.cells import ABSENT
 from hashlearn.read.chunks import SPACE
 from hashlearn.read.encoder import Encoder, Field, Origins
 from hashlearn.read.rows import Rows, Strings
@@ -36,14 +37,15 @@ def base_names(encoder: Encoder, rows: Rows, columns: I32, at: I64) -> Strings:
 def _written_names(rows: Rows, at: I64) -> Strings:
     if rows.origins is None:  # a matrix, whose column numbers are their own hashes
         return strings_of(map(str, rows.hashes[at].tolist()))
-    starts, ends = np.ascontiguousarray(rows.origins.bounds[at].T, np.int64)
+    starts, ends = np.ascontiguousarray(rows.origins.bounds.take(at, axis=0).T, np.int64)
     nameless = ends == NAMELESS
-    numbers, which = np.unique(starts * nameless, return_inverse=True)
+    which = starts * nameless
+    numbers = strings_of(f"[{number}]" for number in range(which.max(initial=0) + 1))
     namespaces = strings_of("" if name == UNNAMED_NAMESPACE else f"{name}^" for name in rows.group_names)
     return joined(
         picked(namespaces, rows.feature_groups[at].astype(np.int64)),
         only_where(Strings(rows.origins.text, starts, ends), ~nameless),
-        only_where(picked(strings_of(f"[{number}]" for number in numbers.tolist()), which), nameless),
+        only_where(picked(numbers, which), nameless),
     )
 
 
@@ -64,7 +66,10 @@ class _Wanted(NamedTuple):
 
     @property
     def cells(self) -> Strings:
-        return picked(locate(self.origins.table, self.origins.positions[self.column]), self.rows)
+        table, position = self.origins.table, self.origins.positions[self.column]
+        if table.grid is None or position == ABSENT:
+            return picked(locate(table, position), self.rows)
+        return locate_in(table.grid._replace(firsts=table.grid.firsts[self.rows]), position)
 
     @property
     def ranks(self) -> I64:

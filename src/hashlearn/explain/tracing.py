@@ -73,20 +73,22 @@ class Tracer:
             firsts, source_names = _sources(self, rows.group_names, source_names)
             space = workspace(terms, int(np.diff(block.starts).max()), with_members=True)
             members = recycled(count * terms.members.shape[1], np.int32).reshape(count, terms.members.shape[1])
-            sources, spare = recycled(count, np.int32), recycled(len(space.keys), np.uint32)
+            sources, spare = recycled(count, np.int32), recycled(len(space.keys), np.int32)
             scheme, base = self.expander.scheme, Features(rows.starts, rows.hashes, rows.values, rows.feature_groups)
             _trace(scheme, base, stretch.columns, terms, firsts, space, spare, block.starts, members, sources)
         else:
             members, sources = themselves(count), stretch.columns
         keys = recycled(count, np.uint64)
-        make_keys(rows.hashes, members, block.slots, keys)
+        _make_keys(rows.hashes, members, block.slots, recycled(len(rows.hashes) + 1, np.uint64), keys)
 
         def negated(at: I64) -> Mask:
-            negative_members = (np.signbit(rows.values[members[at]]) & (members[at] != NO_MEMBER)).sum(axis=1)
-            return np.asarray(np.signbit(block.values[at]) != negative_members % 2)
+            found: Mask = np.signbit(block.values[at])
+            for member in members.take(at, axis=0).T:
+                found ^= np.signbit(rows.values.take(member)) & (member != NO_MEMBER)
+            return found
 
         def names(at: I64) -> Strings:
-            return compound_names(stretch.names, members[at], self.times)
+            return compound_names(stretch.names, members.take(at, axis=0), self.times)
 
         return Trace(block, rows.skipped, keys, sources, source_names, names, negated)
 
@@ -124,7 +126,12 @@ def compound_names(names: Namer, members: I32, separator: str) -> Strings:
 
 def themselves(count: int) -> I32:
     """The members of features that are no crosses."""
-    return np.arange(count, dtype=np.int32).reshape(count, 1)
+    return _positions(count.bit_length())[:count]
+
+
+@functools.lru_cache(maxsize=4)
+def _positions(bits: int) -> I32:
+    return np.arange(1 << bits, dtype=np.int32).reshape(-1, 1)
 
 
 @functools.lru_cache(maxsize=64)
@@ -156,14 +163,16 @@ def _find_columns(starts: I64, atoms: Atoms, shapes: Any, cell: Features, no_roo
 
 
 @inline
-def _is_of_term(members: I32, groups: I32, terms: Terms, term: int) -> bool:
-    last = terms.orders[term] - 1
-    if members[last] == NO_MEMBER or (last + 1 < len(members) and members[last + 1] != NO_MEMBER):
-        return False
-    for position in range(last):
-        if terms.ranks[groups[members[position]]] != terms.members[term, position]:
-            return False
-    return bool(terms.members[term, last] <= terms.ranks[groups[members[last]]] < terms.range_ends[term])
+def _term_of(noted: I32, at: int, ranks: I32, terms: Terms, term: int) -> int:
+    """The first term from this one on that gives the cross `at`. `ranks` go by place in the row."""
+    while True:
+        last = u64(terms.orders[u64(term)] - 1)
+        fits = noted[at, last] != NO_MEMBER and (last + 1 == noted.shape[1] or noted[at, last + u64(1)] == NO_MEMBER)
+        for position in range(last if fits else u64(0)):
+            fits &= ranks[u64(noted[at, position])] == terms.members[u64(term), position]
+        if fits and terms.members[u64(term), last] <= ranks[u64(noted[at, last])] < terms.range_ends[u64(term)]:
+            return term
+        term += 1
 
 
 @kernel
@@ -174,36 +183,37 @@ def _trace(
     terms: Terms,
     first_sources: I32,
     space: Any,
-    spare_slots: U32,
+    spare: Any,
     starts: I64,
     members: I32,
     sources: I32,
 ) -> None:
     """Cross each row again, this time noting the members. Crosses come term by term, so one walk finds the terms."""
     for row in range(len(base.starts) - 1):
-        start, end, to = base.starts[row], base.starts[row + 1], starts[row]
-        for at in range(start, end):
-            members[to] = NO_MEMBER
-            members[to, 0], sources[to] = at, columns[at]
-            to += 1
+        start, end, to = base.starts[row], base.starts[row + 1], u64(starts[row])
         hashes, values, groups = base.hashes[start:end], base.values[start:end], base.groups[start:end]
-        cross(scheme, hashes, values, groups, terms, space, spare_slots, space.crossed_values)
-        term = 0
-        for at in range(starts[row + 1] - to):
-            noted = space.members[at]
-            while not _is_of_term(noted, groups, terms, term):
-                term += 1
-            last = terms.orders[term] - 1
-            sources[to + at] = first_sources[term] + terms.ranks[groups[noted[last]]] - terms.members[term, last]
-            for position in range(len(noted)):
-                members[to + at, position] = start + noted[position] if position <= last else NO_MEMBER
+        cross(scheme, hashes, values, groups, terms, space, spare, space.crossed_values)
+        ranks, noted, term = spare, space.members, 0
+        for at in range(start, end):
+            for position in range(members.shape[1]):
+                members[to, position] = NO_MEMBER if position else at
+            sources[to], ranks[at - start] = columns[at], terms.ranks[base.groups[at]]
+            to += u64(1)
+        for at in range(u64(starts[row + 1]) - to):
+            term = _term_of(noted, at, ranks, terms, term)
+            last = u64(terms.orders[u64(term)] - 1)
+            sources[to + at] = first_sources[u64(term)] + ranks[u64(noted[at, last])] - terms.members[u64(term), last]
+            for position in range(u64(members.shape[1])):
+                members[to + at, position] = start + noted[at, position] if position <= last else NO_MEMBER
 
 
 @kernel
-def make_keys(hashes: U32, members: I32, slots: U32, keys: U64) -> None:
+def _make_keys(hashes: U32, members: I32, slots: U32, mixed: U64, keys: U64) -> None:
+    for at in range(len(hashes)):
+        mixed[at] = mix(hashes[at])
+    mixed[len(hashes)] = 0
     for at in range(len(keys)):
-        key = u64(slots[at]) << u64(32)
-        for position in range(members.shape[1]):
-            if members[at, position] != NO_MEMBER:
-                key += mix(hashes[u64(members[at, position])])
-        keys[at] = key
+        keys[at] = mixed[u64(members[at, 0])] + (u64(slots[at]) << u64(32))
+    for position in range(1, members.shape[1]):
+        for at in range(len(keys)):
+            keys[at] += mixed[min(u64(members[at, position]), u64(len(hashes)))]  # NO_MEMBER gives the 0 at the end
