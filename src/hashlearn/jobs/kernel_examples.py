@@ -19,6 +19,7 @@ from hashlearn.model.kernel_space import Space
 from hashlearn.model.plan import Plan
 from hashlearn.parallel import ordered_map
 from hashlearn.read.encoder import Encoder
+from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
 
 _WINDOW = (1 << 25) // BATCH_WORK  # batches of the cache that are in memory at once, and are shuffled together
