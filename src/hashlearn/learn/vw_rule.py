@@ -12,15 +12,17 @@ A slot that occurs twice in a row gives Σ r_i·x_i² its G and s as they stand 
 import math
 from typing import NamedTuple
 
-from hashlearn.arrays import F32, F64, U32
-from hashlearn.learn.losses import Loss, glide, value
+from hashlearn.arrays import F32, F64, I64, U32
+from hashlearn.learn.losses import Loss, glide
 from hashlearn.learn.online import Scratch, fetch_ahead, gather
-from hashlearn.learn.rules import EXTRA, SQUARES, TINY, WEIGHT, Step, follow_leader
+from hashlearn.learn.rules import CELL, EXTRA, SQUARES, TINY, WEIGHT, Step, follow_leader
 from hashlearn.learn.state import State
 from hashlearn.native.jit import f32, f64, i64, inline, outline
 from hashlearn.native.lanes import (
     WIDTH,
     Lanes,
+    copy_quad,
+    exchange_quad,
     larger,
     load,
     load_firsts,
@@ -34,16 +36,19 @@ from hashlearn.native.lanes import (
     smaller,
     spread,
     store,
+    store_quads,
     total,
 )
 
 LOW, HIGH, TIME, CONTRACTION, GRAVITY = range(5)  # `totals`; the last two are c and γ
+_WARY_ROWS = 3
 LEAST_SCALE = 2.0**-63  # its square is the least normal float32
 
 
 class VwRule(NamedTuple):
     rate: float  # η, or FTRL's α
     power: float  # ρ
+    powers: tuple[float, float] | None  # of G_i and of s_i²; None, which compiles to less, if both are 1/2
     adaptive: bool
     normalized: bool
     invariant: bool
@@ -52,10 +57,11 @@ class VwRule(NamedTuple):
     l1: float
     l2: float
     steepness: float  # VW's slope over that of our loss
-    least_loss: float  # a row with no more loss than this teaches nothing
+    least_slope: float  # a row whose loss is no steeper than this teaches nothing
     widens: bool  # the range of predictions grows to hold each label
     totals: F64
     lengths: F64  # N and T, for each output
+    repeats: I64  # holds for how many more rows a repeated slot is expected
     margins: F64  # filled in for each row of a Block, by output
     predictions: F64  # the same, clipped
 
@@ -81,9 +87,10 @@ class VwRule(NamedTuple):
         if self.ftrl:
             follow(self, state.table, row[0], row[1], step)
             return 1.0
-        surprise = surprise_of(self, loss, step)
+        surprise = surprise_of(self, step)
         if surprise > 0:
-            _descend(self, loss, state.table, row, scratch, step, surprise)
+            if self.repeats[0] > 0 or not _descend_at_once(self, loss, state.table, row, scratch, step, surprise):
+                _descend_in_turn(self, loss, state.table, row, scratch, step, surprise)
             settle_if_extreme(self, state.table)
         return 1.0
 
@@ -110,9 +117,9 @@ def clip(rule: VwRule, margin: float, row: int, output: int) -> float:
 
 
 @inline
-def surprise_of(rule: VwRule, loss: Loss, step: Step) -> float:
+def surprise_of(rule: VwRule, step: Step) -> float:
     """√h·|g|, or 0 if the row is not to be learned."""
-    if value(loss, step.margin, step.target) <= rule.least_loss:
+    if abs(step.slope) <= rule.least_slope:
         return 0.0
     return min(math.sqrt(step.importance) * rule.steepness * abs(step.slope), 1e30)
 
@@ -126,22 +133,25 @@ def follow(rule: VwRule, table: F32, slots: U32, values: F32, step: Step) -> Non
 
 
 @inline
-def _scale_power(rule: VwRule) -> float:
+def _scale_power(powers: tuple[float, float] | None) -> float:
     """q."""
-    return 1.0 if rule.power == 0.5 and not rule.adaptive else 1 - rule.power
+    return 0.5 if powers is None else powers[1]
 
 
 @inline
-def divisors(rule: VwRule, squares: Lanes, scales: Lanes) -> Lanes:
+def _to_the(lanes: Lanes, power: float) -> Lanes:
+    if power == 0 or power == 1:
+        return lanes if power else spread(f32(1))
+    return root(lanes) if power == 0.5 else raised(lanes, spread(f32(power)))
+
+
+@inline
+def divisors(powers: tuple[float, float] | None, squares: Lanes, scales: Lanes) -> Lanes:
     """1/r_i, without T/N."""
     squares, scales = squares + spread(f32(TINY)), larger(scales, spread(f32(LEAST_SCALE)))
-    if rule.power == 0.5 and rule.adaptive:
-        return root(squares) * scales if rule.normalized else root(squares)
-    result = raised(squares, spread(f32(rule.power))) if rule.adaptive else spread(f32(1))
-    if rule.normalized:
-        squared = scales * scales
-        result = result * (squared if rule.power == 0.5 else raised(squared, spread(f32(1 - rule.power))))
-    return larger(result, spread(f32(LEAST_SCALE**2)))
+    if powers is None:
+        return root(squares) * scales
+    return larger(_to_the(squares, powers[0]) * _to_the(scales * scales, powers[1]), spread(f32(LEAST_SCALE**2)))
 
 
 @inline
@@ -158,7 +168,7 @@ def shrinkage(power: float, scale: float, size: float) -> float:
 @inline
 def shrink_if_outgrown(rule: VwRule, table: F32, slot: int, size: float) -> None:
     if (table[slot, EXTRA] > 0) & (table[slot, EXTRA] < size):
-        table[slot, WEIGHT] *= shrinkage(_scale_power(rule), table[slot, EXTRA], size)
+        table[slot, WEIGHT] *= shrinkage(_scale_power(rule.powers), table[slot, EXTRA], size)
 
 
 @inline
@@ -168,7 +178,7 @@ def distance_of(rule: VwRule, loss: Loss, output: int, step: Step, reach: float,
     if rule.normalized:
         rule.lengths[output, 0] += step.importance * length
         rule.lengths[output, 1] += step.importance
-        pace, power = rule.lengths[output, 1] / max(rule.lengths[output, 0], TINY), _scale_power(rule)
+        pace, power = rule.lengths[output, 1] / max(rule.lengths[output, 0], TINY), _scale_power(rule.powers)
         pace = math.sqrt(pace) if power == 0.5 else pace**power
     if not rule.adaptive:
         time *= 1 / math.sqrt(totals[TIME]) if rule.power == 0.5 else totals[TIME] ** -rule.power
@@ -185,35 +195,68 @@ def distance_of(rule: VwRule, loss: Loss, output: int, step: Step, reach: float,
 
 
 @inline
-def _descend(
+def _descend_at_once(
+    rule: VwRule, loss: Loss, table: F32, row: tuple[U32, F32, U32], scratch: Scratch, step: Step, surprise: float
+) -> bool:
+    """The usual case, with one visit to each cell. If a scale grows or a slot repeats, it undoes all and says no."""
+    slots, values, ahead = row
+    quads, gain, grow = scratch.quads, spread(f32(surprise * rule.adaptive)), spread(f32(rule.normalized))
+    reach = length = outgrown = spread(f32(0))
+    for at in range(0, len(slots), WIDTH):
+        fetch_ahead(table, ahead, at + 5, 5)
+        x, old_scales = load_rest(values, at), load_thirds(quads, at)
+        scales = larger(old_scales, magnitude(x))
+        headings = x / divisors(rule.powers, load_seconds(quads, at) + (gain * x) * (gain * x), scales)
+        reach, length = reach + headings * x, length + relative_squares(x, scales)
+        outgrown = larger(outgrown, smaller(old_scales, scales - old_scales))
+        store(scratch.headings, at, headings)
+    if positive_lanes(outgrown):
+        return False
+    before = rule.lengths[0, 0], rule.lengths[0, 1], rule.totals[CONTRACTION], rule.totals[GRAVITY]
+    distance = spread(f32(distance_of(rule, loss, 0, step, f64(total(reach)), f64(total(length)))))
+    for at in range(0, len(slots), WIDTH):
+        fetch_ahead(table, ahead, at + 10, 6)
+        x, changes = load_rest(values, at), distance * load(scratch.headings, at)
+        store(scratch.headings, at, load_firsts(quads, at))
+        store(scratch.gains, at, load_seconds(quads, at))
+        store_quads(quads, at, changes, (gain * x) * (gain * x), grow * magnitude(x))
+    for at in range(len(slots)):
+        exchange_quad(table, CELL * i64(slots[at]), quads, 4 * at)
+    moved = spread(f32(0))
+    for at in range(0, len(slots), WIDTH):
+        weights, squares = load_firsts(quads, at), load_seconds(quads, at)
+        change = larger(magnitude(weights - load(scratch.headings, at)), squares - load(scratch.gains, at))
+        moved = larger(moved, smaller(change, magnitude(load_rest(values, at))))
+    if not positive_lanes(moved):
+        return True
+    for at in range(len(slots) - 1, -1, -1):
+        copy_quad(table, CELL * i64(slots[at]), quads, 4 * at)
+    rule.lengths[0, 0], rule.lengths[0, 1], rule.totals[CONTRACTION], rule.totals[GRAVITY] = before
+    return False
+
+
+@outline
+def _descend_in_turn(
     rule: VwRule, loss: Loss, table: F32, row: tuple[U32, F32, U32], scratch: Scratch, step: Step, surprise: float
 ) -> None:
     slots, values, ahead = row
     quads, gain, grow = scratch.quads, f32(surprise * rule.adaptive), f32(rule.normalized)
-    for at in range(len(slots)):  # each feature's G and s as it finds them, which a repeat does after its first
+    for at in range(len(slots)):
         slot, x = slots[at], values[at]
         shrink_if_outgrown(rule, table, slot, abs(x))
-        squares, scale = scratch.gains[at], scratch.scales[at] = table[slot, SQUARES], table[slot, EXTRA]
-        table[slot, SQUARES], table[slot, EXTRA] = squares + (gain * x) * (gain * x), max(scale, grow * abs(x))
-    reach = length = spread(f32(0))
-    repeats = 0
+        scratch.gains[at] = table[slot, SQUARES] = table[slot, SQUARES] + (gain * x) * (gain * x)
+        scratch.scales[at] = table[slot, EXTRA] = max(table[slot, EXTRA], grow * abs(x))
+    gather(table, slots, quads)
+    reach = length = moved = spread(f32(0))
     for at in range(0, len(slots), WIDTH):
         fetch_ahead(table, ahead, at + 5, 11)
-        xs, found_squares, found_scales = load_rest(values, at), load(scratch.gains, at), load(scratch.scales, at)
-        moved = larger(found_squares - load_seconds(quads, at), found_scales - load_thirds(quads, at))
-        scales = larger(found_scales, magnitude(xs))
-        outgrown = smaller(found_scales, scales - found_scales)  # perhaps after an occurrence that moved nothing
-        repeats |= positive_lanes(smaller(larger(moved, outgrown), magnitude(xs)))
-        headings = xs / divisors(rule, found_squares + (spread(gain) * xs) * (spread(gain) * xs), scales)
-        reach, length = reach + headings * xs, length + relative_squares(xs, scales)
-        store(scratch.headings, at, headings)
+        xs, squares, scales = load_rest(values, at), load(scratch.gains, at), load(scratch.scales, at)
+        reach, length = reach + xs / divisors(rule.powers, squares, scales) * xs, length + relative_squares(xs, scales)
+        moved = larger(moved, smaller(load_seconds(quads, at) - squares, magnitude(xs)))
+        store(scratch.headings, at, xs / divisors(rule.powers, load_seconds(quads, at), load_thirds(quads, at)))
+    rule.repeats[0] = _WARY_ROWS if positive_lanes(moved) else rule.repeats[0] - 1
     distance = f32(distance_of(rule, loss, 0, step, f64(total(reach)), f64(total(length))))
-    if repeats:
-        gather(table, slots, quads)
-        for at in range(0, len(slots), WIDTH):
-            finals = divisors(rule, load_seconds(quads, at), load_thirds(quads, at))
-            store(scratch.headings, at, load_rest(values, at) / finals)
-    for at in range(len(slots) if distance else 0):
+    for at in range(len(slots)):
         table[slots[at], WEIGHT] += distance * scratch.headings[at]
 
 

@@ -125,9 +125,12 @@ class VwPlan(Plan):
         """For a Block of this many rows."""
         options = self.options
         adaptive, normalized, invariant = parts(options)
+        power = float(options.power_t)
+        powers = power * adaptive, (1.0 if power == 0.5 and not adaptive else 1 - power) * normalized
         return VwRule(
             self.rate * (1.0 if options.ftrl else decay),
-            float(options.power_t),
+            power,
+            None if powers == (0.5, 0.5) else powers,
             adaptive,
             normalized,
             invariant and options.loss_function != "classic",
@@ -136,10 +139,11 @@ class VwPlan(Plan):
             float(self.l1),
             float(self.l2),
             self.steepness,
-            2.0**-24 if self.loss == "logistic" else 0.0,  # VW's is 0 from there on, in float32
+            2.0**-24 if self.loss == "logistic" else 0.0,  # VW's loss is 0 from there on, in float32
             self.fixed_range is None,
             totals,
             lengths,
+            np.zeros(1, np.int64),
             *np.empty((2, rows, len(lengths))),
         )
 

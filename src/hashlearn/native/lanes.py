@@ -195,13 +195,24 @@ def copy_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
     code.builder.store(quad, code.pointer(target, to, _QUAD, span=4), align=4)
 
 
-@instruction(nothing, ARRAY, i64, ARRAY, i64)
-def merge_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
-    """Add the first two values of the source's quad to the target's; of the third, keep the larger."""
+def _merge_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> Any:
     builder, address = code.builder, code.pointer(target, to, _QUAD, span=4)
     old, new = builder.load(address, align=4), builder.load(code.pointer(source, at, _QUAD, span=4), align=4)
     largest = builder.select(builder.fcmp_ordered(">", new, old), new, old)
     builder.store(builder.shuffle_vector(builder.fadd(old, new), largest, _indices((0, 1, 6, 3))), address, align=4)
+    return old
+
+
+@instruction(nothing, ARRAY, i64, ARRAY, i64)
+def merge_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
+    """Add the first two values of the source's quad to the target's; of the third, keep the larger."""
+    _merge_quad(code, target, to, source, at)
+
+
+@instruction(nothing, ARRAY, i64, ARRAY, i64)
+def exchange_quad(code: Code, target: Any, to: Any, source: Any, at: Any) -> None:
+    """The same, and leave in the source what the target held."""
+    code.builder.store(_merge_quad(code, target, to, source, at), code.pointer(source, at, _QUAD, span=4), align=4)
 
 
 def _define_column(column: int) -> Any:
