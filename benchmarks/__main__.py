@@ -5,7 +5,19 @@ import os
 import subprocess
 import sys
 
-GROUPS = ("online", "tables", "python", "perceptron", "hybrid", "optimum", "accuracy", "curves")
+GROUPS = (
+    "online",
+    "tables",
+    "python",
+    "perceptron",
+    "hybrid",
+    "optimum",
+    "accuracy",
+    "curves",
+    "cluster",
+    "scaling",
+    "spark",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; default: all")
