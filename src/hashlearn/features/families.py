@@ -28,8 +28,10 @@ class FamilyMarks:
         self._sees_all = bool(expander.crosses) or bool(is_text.any()) or self._has_ids or bool(encoder.dna)
         self._marks = mapped_zeros(1 << expander.bits, np.uint8, huge_pages=False)
         if isinstance(expander, DnaExpander):
-            for slots, kind in expander.slots_by_kind():
-                self._marks[slots] = (KMER, LONG_KMER, SPECTRUM)[kind]
+            kinds = expander.slots_of("hashed"), expander.slots_of("exact"), expander.slots_of("spectra")
+            for family, runs in zip((LONG_KMER, KMER, SPECTRUM), kinds, strict=True):
+                for slots in runs:
+                    self._marks[slots] = family
 
     def add(self, rows: Rows) -> None:
         if isinstance(self._expander, DnaExpander):

@@ -7,7 +7,7 @@ Spectra: each half of the sequence counts its k-mers up to 8, wherever they stan
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -121,15 +121,15 @@ class DnaExpander(Expander):
         """For the other columns."""
         return Expander(self.bits, self.keep_indices, self.crosses, self.signed, self.weigh)
 
-    def slots_by_kind(self) -> Iterator[tuple[U32, int]]:
-        """All the slots, some at a time, and whether they are of exact k-mers (0), hashed ones (1) or spectra (2)."""
-        placing, exact, size = Expander(self.bits, self.keep_kmers), EXACT_DEGREE * BUCKETS, DEGREE * BUCKETS
+    def slots_of(self, kind: Literal["exact", "hashed", "spectra"]) -> Iterator[U32]:
+        """Every slot that such k-mers can have, a position at a time."""
+        placing = Expander(self.bits, self.keep_kmers)
         for length, first in self.strands[["length", "first_index"]].tolist():
-            spectra = first + length * size
-            spans = [(at + exact, at + size, 1) for at in range(first, spectra, size)]
-            spans += [(at, at + exact, 0) for at in range(first, spectra, size)]
-            for start, end, kind in *spans, (spectra, spectra + 2 * SPECTRUM, 2):
-                yield placing.place(np.arange(start, end, dtype=np.uint32), np.ones(end - start, np.float32))[0], kind
+            for position in [length] if kind == "spectra" else range(length):
+                exact, every = (BUCKETS * min(degree, length - position) for degree in (EXACT_DEGREE, DEGREE))
+                span = {"exact": (0, exact), "hashed": (exact, every), "spectra": (0, 2 * SPECTRUM)}[kind]
+                indices = np.arange(*span, dtype=np.uint32) + np.uint32(first + position * DEGREE * BUCKETS)
+                yield indices if self.is_direct else placing.place(indices, np.ones(len(indices), np.float32))[0]
 
     def apart(self, rows: Rows) -> tuple[Rows, U32, F32]:
         """The rows without their DNA; and by row, its words and their values, which are 0 if it was emptied."""
@@ -156,7 +156,10 @@ class DnaExpander(Expander):
 
     @functools.cached_property
     def most_kmers(self) -> int:
-        return sum(column.length for column in self.columns) * (self.degree + SPECTRUM_DEGREE)
+        """In a row: as many as if all its letters were known, and no k-mer came twice in a half."""
+        spans = [(column.length, self.degree) for column in self.columns]
+        spans += [(half, SPECTRUM_DEGREE) for each in self.columns for half in (each.middle, each.length - each.middle)]
+        return sum(max(length - k + 1, 0) for length, degree in spans for k in range(1, degree + 1))
 
     def expanded_starts(self, rows: Rows) -> I64:
         """At the most: how many distinct k-mers a row has shows only when they are made."""

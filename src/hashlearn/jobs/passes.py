@@ -11,6 +11,7 @@ from hashlearn.cache.batches import BATCH_WORK, joined, only_usable, taken
 from hashlearn.cache.rows import RowCache
 from hashlearn.cache.shelf import Shelf
 from hashlearn.features.block import Block
+from hashlearn.features.expand import Expander
 from hashlearn.features.targets import Targets, drop_negatives
 from hashlearn.hashing import mix
 from hashlearn.jobs.progress import Tally
@@ -44,9 +45,9 @@ class Examples:
         return only_usable(drop_negatives(rows, self.downsample, self.plan.seed, number * BATCH_WORK))
 
     def map(
-        self, work: Callable[[Block], Result], batches: Iterable[Rows], threads: int
+        self, work: Callable[[Block], Result], batches: Iterable[Rows], threads: int, expander: Expander | None = None
     ) -> Generator[Result, None, None]:
-        expander = self.plan.expander
+        expander = expander or self.plan.expander
         parts = (part for rows in batches for part in expander.split(rows))
         return ordered_map(
             lambda part: work(expander.expand(part)), parts, threads if len(self) > 1 or expander.is_costly else 1

@@ -24,6 +24,7 @@ from hashlearn.features.families import (
     FamilyMarks,
 )
 from hashlearn.features.idf import DocumentCounts
+from hashlearn.features.kmers import BUCKETS, DnaExpander
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.passes import Examples, draw, shuffled_by_content
 from hashlearn.jobs.progress import Tally, merged_notes
@@ -118,11 +119,16 @@ def count(examples: Examples, outputs: int, job: Job) -> Counted:
         drawn.append(draw(rows, wanted / cache.rows, plan.seed, number))
         return rows
 
-    rows = features = 0
+    rows = features = kmers = 0
+    expander, batches = plan.expander, map(batch, range(len(cache)))
+    if isinstance(dna := expander, DnaExpander) and cache.rows * plan.labelling.downsample > 2 * BUCKETS:
+        for kind in "hashed", "exact", "spectra":  # so many rows leave few of their slots empty
+            counts.assume(dna.slots_of(kind), often=kind != "hashed")
+        expander, batches, kmers = dna.others, map(lambda rows: dna.apart(rows)[0], batches), dna.most_kmers
     job.progress.stage("counting", cache.rows)
-    for block in examples.map(lambda block: block, map(batch, range(len(cache))), job.threads):
+    for block in examples.map(lambda block: block, batches, job.threads, expander):
         counts.add(block)
-        rows, features = rows + len(block.weights), features + len(block.slots)
+        rows, features = rows + len(block.weights), features + len(block.slots) + hashed * len(block.weights)
         job.progress.advance(len(block.weights), len(block.weights))
     sample = shuffled_by_content(drawn, plan.seed) if drawn else no_rows()
     if job.settings.chooses_l2:
@@ -151,7 +157,7 @@ def survey(counted: Counted, plan: Plan, outputs: int, job: Job) -> tuple[Survey
 
 
 def choose_penalty(plan: Plan, found: Survey, sample: Sample, team: Team, job: Job) -> tuple[Plan, Start | None]:
-    """The Plan with its L2; and, if the sample is all the data, weights that were fitted to most of it."""
+    """The Plan with its L2; and, where they beat an online pass's, the weights at which the search ended."""
     shape, own, expander = found.shape, sample.own, plan.expander.for_trials
     is_whole = len(sample.labels) == found.rows and expander is plan.expander
     unit = shape.curvature(shape.constant_loss) * float(sample.weights.mean())
@@ -184,4 +190,9 @@ def choose_penalty(plan: Plan, found: Survey, sample: Sample, team: Team, job: J
     if KMER in present:
         l2[LONG_KMER], present = float(f"{_LONG_KMER_FACTOR * l2[KMER]:.3g}"), [*present, LONG_KMER]
     by_family = {FAMILIES[family]: float(l2[family]) for family in present} if len(present) > 1 else {}
-    return replace(plan, l2=float(l2[present[0]]), l2_by_family=by_family), start if is_whole else None
+    plan = replace(plan, l2=float(l2[present[0]]), l2_by_family=by_family)
+    if plan.encoder.dna:  # an online pass gives hashed k-mers weights that the penalty would only have to take off
+        by_number = found.zero().weights.by_number
+        by_number[in_all] = start.weights.by_number[numbering.numbers]
+        return plan, start._replace(weights=start.weights._replace(by_number=by_number))
+    return plan, start if is_whole else None

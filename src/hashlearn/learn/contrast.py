@@ -16,6 +16,7 @@ from hashlearn.native.jit import kernel
 
 _PRIOR_ROWS = 10  # of the rarer class: a feature that is rarer than this cannot show much
 _LEAST_EVIDENCE, _USUAL_EVIDENCE = 0.3, 0.5
+_MOST_ALIKE = 0.8
 
 
 class Contrast:
@@ -26,14 +27,21 @@ class Contrast:
     def add(self, block: Block) -> None:
         _add(block, self._among_positives, self._totals)
 
-    def doubt(self, pool: Pool, present: F64) -> F32:
-        """A factor for each feature's L2. `present` is the weight of all the workers' rows that have it."""
+    def factors(self, pool: Pool, present: F64) -> tuple[F32, F32]:
+        """For each feature, a factor for its L2; and how much more common it is where the loss curves than overall.
+
+        `present` is the weight of all the workers' rows that have it.
+        """
         negative, negatives, positive, positives = summed(pool.cluster, *self._totals.ravel())
-        doubt, found = np.ones(len(present), np.float32), self._among_positives[:-1]
+        doubt, emphasis, found = (
+            np.ones(len(present), np.float32),
+            np.ones(len(present), np.float32),
+            self._among_positives[:-1],
+        )
         if positives and negatives:
             found = pool.total(found) if pool.cluster.size > 1 else found
-            _doubt(found, present, positive, negative, _PRIOR_ROWS / min(positives, negatives), doubt)
-        return doubt
+            _factors(found, present, positive, negative, _PRIOR_ROWS / min(positives, negatives), doubt, emphasis)
+        return doubt, emphasis
 
 
 @kernel
@@ -49,8 +57,18 @@ def _add(block: Block, among_positives: F64, totals: F64) -> None:
 
 
 @kernel
-def _doubt(among_positives: F64, present: F64, positive: float, negative: float, prior: float, doubt: F32) -> None:
+def _factors(
+    among_positives: F64, present: F64, positive: float, negative: float, prior: float, doubt: F32, emphasis: F32
+) -> None:
+    # The loss curves near the boundary, and the rows there look like those of the rarer class.
+    like_positives = min(max(negative / (positive + negative), 1 - _MOST_ALIKE), _MOST_ALIKE)
     for at in range(len(doubt)):
-        among_negatives = max(present[at] - among_positives[at], 0.0)
-        ratio = (among_positives[at] / positive + prior) / (among_negatives / negative + prior)
-        doubt[at] = (_USUAL_EVIDENCE / (_LEAST_EVIDENCE + abs(math.log(ratio)))) ** 2
+        if present[at] > 0:
+            of_positives, of_negatives = (
+                among_positives[at] / positive,
+                max(present[at] - among_positives[at], 0.0) / negative,
+            )
+            evidence = abs(math.log((of_positives + prior) / (of_negatives + prior)))
+            doubt[at] = (_USUAL_EVIDENCE / (_LEAST_EVIDENCE + evidence)) ** 2
+            near_boundary = like_positives * of_positives + (1 - like_positives) * of_negatives
+            emphasis[at] = near_boundary * (positive + negative) / present[at]

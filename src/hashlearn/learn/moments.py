@@ -63,6 +63,11 @@ class Moments:
             for at in range(5):
                 pool.total(mine[:, at], "max" if at == _LARGEST else "sum", out=table[:, at])
         weight, rows = summed(pool.cluster, *self._totals)
+        doubt = np.zeros(0, np.float32)
+        if self._contrast:
+            doubt, emphasis = self._contrast.factors(pool, table[:size, _PRESENT])
+            for at in _PRESENT, _SUM, _SQUARES, _LOGS:
+                table[:size, at] *= emphasis
         length, spread, typical, largest = np.zeros((4, size), np.float32)
         is_centred = np.zeros(size, np.bool_)
         lengths = _derive(
@@ -70,7 +75,6 @@ class Moments:
         )
         numbers = np.flatnonzero(is_centred)
         centres = Centres(numbers, table[numbers, _SUM] / weight)
-        doubt = self._contrast.doubt(pool, table[:size, _PRESENT]) if self._contrast else np.zeros(0, np.float32)
         squared, relative, by_typical = (each / weight for each in lengths)
         return Sizes(centres, length, spread, typical, largest, weight, squared, relative, by_typical, doubt)
 

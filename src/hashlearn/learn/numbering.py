@@ -4,6 +4,7 @@ Vectors, and whatever travels between workers, then cover only those slots; and 
 few cache lines and pages.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,11 @@ class SlotCounts:
 
     def add(self, block: Block) -> None:
         _count(block.slots, self._counts)
+
+    def assume(self, runs: Iterable[U32], *, often: bool) -> None:
+        """These slots occur, though no Block may show them."""
+        for slots in runs:
+            self._counts[slots] = np.maximum(self._counts[slots], _OFTEN if often else 1)
 
     def numbering(self, outputs: int, cluster: Communicator) -> Numbering:
         """Of the slots that occur on any worker."""

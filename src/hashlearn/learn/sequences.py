@@ -16,6 +16,7 @@ from hashlearn.cache.batches import taken
 from hashlearn.features.block import Block
 from hashlearn.features.expand import Expander
 from hashlearn.features.kmers import (
+    BUCKET_BITS,
     BUCKETS,
     DEGREE,
     EXACT_DEGREE,
@@ -32,6 +33,7 @@ from hashlearn.read.dna import PER_WORD
 from hashlearn.read.rows import Rows
 
 _WORTHWHILE_ROWS = 1000  # a walk visits every weight, however few the rows
+_TOGETHER = 2
 WALK_COST = 100  # what a row costs to hold and to walk, counted in written features
 
 
@@ -168,6 +170,26 @@ def _meet_rows(walk: _Walk, table: F32, factor: int, shift: int) -> None:
 
 
 @inline
+def _meet_rows_twice(walk: _Walk, tables: F32, k: int) -> None:
+    """For k and k + 1. Both tables fit the first cache, and the rows pass through it half as often."""
+    windows, by_row, first, second = walk.windows, walk.by_row, tables, tables[BUCKETS:]
+    (one, _), (other, _), shift = hash_of_length(k), hash_of_length(k + 1), u64(64 - BUCKET_BITS)
+    if walk.adding:
+        for row in range(len(windows)):
+            window, pull = windows[row], by_row[row]
+            first[window * one >> shift] += pull
+            second[window * other >> shift] += pull
+    else:
+        for row in range(len(windows)):
+            by_row[row] += first[windows[row] * one >> shift] + second[windows[row] * other >> shift]
+
+
+@inline
+def _exchange_hashed(walk: _Walk, strand: Any, first_slot: int, k: int, table: F32) -> None:
+    _exchange(walk, table[:BUCKETS], first_slot + (k - 1) * BUCKETS, strand.degree_values[k])
+
+
+@inline
 def _meet_on_ladder(walk: _Walk, ladder: F32, k: int) -> None:
     _meet_rows(walk, ladder[LEVELS[k] :], u64(1) << u64(64 - 2 * k), u64(64 - 2 * k))
 
@@ -181,12 +203,16 @@ def _weighted_degree(walk: _Walk, strand: Any, position: int, table: F32) -> Non
     _meet_on_ladder(walk, table, exact)
     if walk.adding:
         _exchange_ladder(walk, table, exact, first_slot, True, strand.degree_values)
-    for k in range(EXACT_DEGREE + 1, longest + 1):
-        if not walk.adding:
-            _exchange(walk, table[:BUCKETS], first_slot + (k - 1) * BUCKETS, strand.degree_values[k])
-        _meet_rows(walk, table, *hash_of_length(k))
-        if walk.adding:
-            _exchange(walk, table[:BUCKETS], first_slot + (k - 1) * BUCKETS, strand.degree_values[k])
+    for k in range(EXACT_DEGREE + 1, longest + 1, _TOGETHER):
+        count = min(_TOGETHER, longest + 1 - k)
+        for step in range(count * (not walk.adding)):
+            _exchange_hashed(walk, strand, first_slot, k + step, table[step * BUCKETS :])
+        if count == _TOGETHER:
+            _meet_rows_twice(walk, table, k)
+        else:
+            _meet_rows(walk, table, *hash_of_length(k))
+        for step in range(count * walk.adding):
+            _exchange_hashed(walk, strand, first_slot, k + step, table[step * BUCKETS :])
 
 
 @kernel
