@@ -14,6 +14,7 @@ GROUPS = (
     "optimum",
     "accuracy",
     "curves",
+    "inspecting",
     "cluster",
     "scaling",
     "spark",
