@@ -34,7 +34,7 @@ def splice_sites(rows: int, seed: int) -> Iterator[Sites]:
         size = min(_BATCH, rows - first)
         is_true = random.random(size) < TRUE_SHARE
         draws, true = random.integers(256, size=(size, LENGTH), dtype=np.uint8), np.flatnonzero(is_true)
-        letters = np.frombuffer(bytearray(draws).translate(_INTRON), np.uint8).reshape(size, LENGTH)
+        letters = np.frombuffer(bytearray(draws).translate(bytes(_INTRON)), np.uint8).reshape(size, LENGTH)
         letters[true, SITE:] = _EXON[draws[true, SITE:]]
         letters[:, SITE : SITE + 2] = list(b"AG")
         upstream = random.integers(SITE - 40, SITE - 15, size=(len(true), 1))

@@ -35,7 +35,7 @@ class FamilyMarks:
 
     def add(self, rows: Rows) -> None:
         if isinstance(self._expander, DnaExpander):
-            rows, _, _ = self._expander.apart(rows)
+            rows = self._expander.without_dna(rows)
         if self._sees_all:
             families = np.full(len(rows.hashes), CATEGORY, np.uint8)
             if self._has_ids:

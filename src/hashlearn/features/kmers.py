@@ -149,6 +149,9 @@ class DnaExpander(Expander):
         )
         return rest, words, marks
 
+    def without_dna(self, rows: Rows) -> Rows:
+        return self.apart(rows)[0]
+
     def expand(self, part: Part) -> Block:
         rest, words, marks = self.apart(part.rows)
         others = self.others.expand(Part(rest, self.others.expanded_starts(rest)))

@@ -124,11 +124,11 @@ def count(examples: Examples, outputs: int, job: Job) -> Counted:
     if isinstance(dna := expander, DnaExpander) and cache.rows * plan.labelling.downsample > 2 * BUCKETS:
         for kind in "hashed", "exact", "spectra":  # so many rows leave few of their slots empty
             counts.assume(dna.slots_of(kind), often=kind != "hashed")
-        expander, batches, kmers = dna.others, map(lambda rows: dna.apart(rows)[0], batches), dna.most_kmers
+        expander, batches, kmers = dna.others, map(dna.without_dna, batches), dna.most_kmers
     job.progress.stage("counting", cache.rows)
     for block in examples.map(lambda block: block, batches, job.threads, expander):
         counts.add(block)
-        rows, features = rows + len(block.weights), features + len(block.slots) + hashed * len(block.weights)
+        rows, features = rows + len(block.weights), features + len(block.slots) + kmers * len(block.weights)
         job.progress.advance(len(block.weights), len(block.weights))
     sample = shuffled_by_content(drawn, plan.seed) if drawn else no_rows()
     if job.settings.chooses_l2:
