@@ -35,14 +35,26 @@ def _finish(state: int, word: int, left: int, length: int) -> int:
 
 
 @inline
-def hash_bytes(text: U8, start: int, end: int, seed: int) -> int:
-    """MurmurHash3 x86_32 of `text[start:end]`."""
+def begin_hash(text: U8, start: int, end: int, seed: int) -> tuple[int, int]:
+    """Take in all but the last word, of at most eight bytes. Returns the state, and that word."""
     state, at = u32(seed), start
     while end - at > 8:
         word = load_word(text, at)
         state = _absorb(_absorb(state, word, True), word >> u64(32), True)
         at += 8
-    return _finish(state, load_word(text, at), end - at, end - start)
+    return state, load_word(text, at)
+
+
+@inline
+def end_hash(state: int, word: int, length: int) -> int:
+    return _finish(state, word, min((length - 1 & 7) + 1, length), length)
+
+
+@inline
+def hash_bytes(text: U8, start: int, end: int, seed: int) -> int:
+    """MurmurHash3 x86_32 of `text[start:end]`."""
+    state, word = begin_hash(text, start, end, seed)
+    return end_hash(state, word, end - start)
 
 
 @inline

@@ -15,7 +15,7 @@ from hashlearn.read.sparse_text import COLON, Spans
 
 class SlotNames:
     def __init__(self, plan: VwPlan) -> None:
-        self._tracer, self._stride = VwTracer(plan.encoder, plan.expander, times="*"), 1 << plan.expander.scheme.shift
+        self._tracer, self._stride = VwTracer(plan.encoder, plan.expander, times="*"), plan.expander.scheme.stride
         self._seen: Mask = mapped_zeros(1 << plan.bits, np.bool_)
         self._slots, self._names = [np.array([1 << plan.bits], np.uint32)], [strings_of([""])]  # past every slot
 

@@ -24,7 +24,7 @@ _FNV_PRIME = 16777619
 
 class VwScheme(NamedTuple):
     mask: int
-    shift: int  # each feature has 2^shift slots, for its classes
+    stride: int  # the slots that each feature has for its classes: a power of two
 
     def key_of(self, hashed: int) -> int:
         return u64(hashed)
@@ -36,10 +36,10 @@ class VwScheme(NamedTuple):
         copy_xoring(target, to, members, at, key * u64(_FNV_PRIME))
 
     def place_base(self, hashed: int, value: float) -> tuple[int, float]:
-        return u32(hashed << u32(self.shift)) & u32(self.mask), value
+        return u32(hashed * u32(self.stride)) & u32(self.mask), value
 
     def place_cross(self, key: int, value: float) -> tuple[int, float]:
-        return u32(u32(key) << u32(self.shift)) & u32(self.mask), value
+        return u32(u32(key) * u32(self.stride)) & u32(self.mask), value
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class VwExpander(Expander):
 
     @property
     def scheme(self) -> Any:
-        return VwScheme((1 << self.bits) - 1, (self.classes - 1).bit_length())
+        return VwScheme((1 << self.bits) - 1, 1 << (self.classes - 1).bit_length())
 
     @property
     def needs_groups(self) -> bool:

@@ -78,6 +78,11 @@ class VwModel(Model):
     def snapshot(self) -> Snapshot:
         return snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
 
+    def as_it_stands(self) -> "VwModel":
+        """A copy that further learning leaves alone."""
+        lengths = None if self.lengths is None else self.lengths.copy()
+        return VwModel(self.plan, self.snapshot(), self.totals.copy(), lengths, self.first_class)
+
     def for_predicting(self) -> "VwModel":
         """Only the weights that predict and are not 0."""
         snapshot, totals = self.snapshot(), self.totals.copy()

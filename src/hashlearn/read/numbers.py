@@ -28,15 +28,34 @@ def is_digit(byte: int) -> bool:
 
 
 @inline
-def leading_digits(text: U8, at: int) -> tuple[int, int]:
-    """The value and the count of the digits at `at`, eight at most."""
-    word = load_word(text, at) ^ u64(0x3030303030303030)
-    count = trailing_zeros((word | (word + u64(0x7676767676767676))) & u64(0x8080808080808080)) >> 3
+def non_digits(word: int) -> int:
+    """The top bit of each of the eight bytes that is no digit; only the lowest is sure."""
+    word ^= u64(0x3030303030303030)
+    return (word | (word + u64(0x7676767676767676))) & u64(0x8080808080808080)
+
+
+@inline
+def first_bytes(word: int, count: int) -> int:
+    """Moved to the top, with zeros below."""
     half = u64(32 - 4 * count)
-    word = word << half << half
+    return word << half << half
+
+
+@inline
+def digits_value(word: int, count: int) -> int:
+    """Of the first `count` bytes."""
+    word = first_bytes(word ^ u64(0x3030303030303030), count)
     word = (word * u64(10) + (word >> u64(8))) & u64(0x00FF00FF00FF00FF)
     word = (word * u64(100) + (word >> u64(16))) & u64(0x0000FFFF0000FFFF)
-    return (word * u64(10000) + (word >> u64(32))) & u64(0xFFFFFFFF), count
+    return (word * u64(10000) + (word >> u64(32))) & u64(0xFFFFFFFF)
+
+
+@inline
+def leading_digits(text: U8, at: int) -> tuple[int, int]:
+    """The value and the count of the digits at `at`, eight at most."""
+    word = load_word(text, at)
+    count = trailing_zeros(non_digits(word)) >> 3
+    return digits_value(word, count), count
 
 
 @inline

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hashlearn.arrays import I64, U8, U32, recycled
-from hashlearn.native.jit import f32, f64, i64, inline, kernel, outline, u32, u64
+from hashlearn.native.jit import f32, f64, i64, inline, kernel, outline, u64
 from hashlearn.read.chunks import SPACE, TAB, Chunk
 from hashlearn.read.numbers import (
     LARGEST_FLOAT32,
@@ -39,12 +39,17 @@ from hashlearn.read.sparse_text import (
 )
 from hashlearn.read.vw_hashing import (
     CONSTANT,
+    Begun,
+    Unended,
     VwHashing,
+    as_it_is,
+    begin_name,
+    begin_nameless,
+    end_name,
+    end_names,
     has_constant,
     has_numeric_tags,
-    hash_nameless,
     hash_namespace,
-    hash_word,
 )
 
 UNNAMED_NAMESPACE = "default"
@@ -68,6 +73,7 @@ _CAUSES = (
 )
 _CONTROL, _NO_BAR, _LABEL, _IMPORTANCE, _BASE, _FIELDS, _TAB, _SCALE, _VALUE, _NO_VALUE, _HUGE = range(1, len(_CAUSES))
 _BLANK_LINE = -1
+_ENDED_AT_ONCE = 512
 _SEED, _NAME_START, _NAME_END, _FIRST_FEATURE = range(4)  # what is noted about each namespace section
 
 
@@ -82,7 +88,8 @@ def read_vw(
     separators, parsed = separators_and_room(chunk, _BAR, with_origins)
     tags = np.zeros((2, chunk.lines), np.int64)
     sections = recycled(4 * len(separators), np.int64).reshape(-1, 4)
-    count, section_count = _parse(hashing, chunk.text, separators, parsed, tags, sections)
+    unended = Unended(recycled(len(separators), np.uint64), recycled(len(separators), np.uint32))
+    count, section_count = _parse(hashing, chunk.text, separators, parsed, unended, tags, sections)
     rows = finish_rows(chunk, parsed, count, _CAUSES, skip_bad_rows)
     if tags[1].any():
         rows.ids = Strings(chunk.text, tags[0, :count], tags[1, :count])
@@ -109,9 +116,9 @@ def _name_groups(rows: Rows, chunk: Chunk, sections: I64, hashing: VwHashing | N
 
 @kernel
 def _parse(
-    hashing: VwHashing | None, text: U8, separators: U32, out: Parsed, tags: I64, sections: I64
+    hashing: VwHashing | None, text: U8, separators: U32, out: Parsed, unended: Unended, tags: I64, sections: I64
 ) -> tuple[int, int]:
-    row = index = section_count = 0
+    row = index = section_count = ended = 0
     while index < len(separators):
         line = i64(separators[index - 1]) + 1 if index else 0
         fault, at = _header(text, line, out, tags, row, has_numeric_tags(hashing))
@@ -121,7 +128,9 @@ def _parse(
                 index += 1
             while fault == FINE and text[separators[index]] == _BAR:
                 note = sections[sections_after]
-                fault, at, index, features = _section(hashing, text, separators, index, out, features, note)
+                fault, at, index, features = _section(
+                    hashing, text, separators, index, out, unended, ended, features, note
+                )
                 sections_after += 1
         index = next_line(text, separators, index)
         if fault == _BLANK_LINE:
@@ -129,7 +138,7 @@ def _parse(
         if fault == FINE:
             section_count, at = sections_after, line
             if has_constant(hashing):  # the bar ends no feature, so there is room
-                out.hashes[features], out.values[features] = CONSTANT, 1
+                _put(out, unended, ended, features, as_it_is(CONSTANT), f32(1))
                 note_span(out.spans, features, 0, NAMELESS)
                 features += 1
         else:
@@ -137,7 +146,17 @@ def _parse(
         out.faults[row], out.positions[row] = fault, at
         row += 1
         out.starts[row] = features
+        if features - ended >= _ENDED_AT_ONCE:
+            end_names(hashing, out.hashes[ended:features], unended)
+            ended = features
+    end_names(hashing, out.hashes[ended : out.starts[row]], unended)
     return row, section_count
+
+
+@inline
+def _put(out: Parsed, unended: Unended, ended: int, at: int, begun: Begun, value: float) -> None:
+    out.hashes[u64(at)], unended.words[u64(at - ended)], unended.lengths[u64(at - ended)] = begun
+    out.values[u64(at)] = value
 
 
 @inline
@@ -188,7 +207,15 @@ def _header(text: U8, line: int, out: Parsed, tags: I64, row: int, numeric_tags:
 
 @inline
 def _section(
-    hashing: VwHashing | None, text: U8, separators: U32, index: int, out: Parsed, count: int, note: I64
+    hashing: VwHashing | None,
+    text: U8,
+    separators: U32,
+    index: int,
+    out: Parsed,
+    unended: Unended,
+    ended: int,
+    count: int,
+    note: I64,
 ) -> tuple[int, int, int, int]:
     """Read from the bar at `separators[index]` to the next bar or the end of the line.
 
@@ -210,7 +237,7 @@ def _section(
         index += 1
         start, end = end + 1, i64(separators[u64(index)])
         byte = text[u64(end)]
-        feature = hash_word(hashing, text, start, end, seed)
+        feature = begin_name(hashing, text, start, end, seed)
         value = f32(scale)
         note_span(out.spans, count, start, end)
         if byte == COLON:
@@ -223,18 +250,19 @@ def _section(
             if abs(number * scale) <= LARGEST_FLOAT32:
                 value = f32(number * scale)
                 if start == colon:
-                    feature = hash_nameless(hashing, nameless, seed)
+                    feature = begin_nameless(hashing, nameless, seed)
                     note_span(out.spans, count, nameless, NAMELESS)
                     nameless += 1
             else:
                 fault = _fault_unless_string(text, colon + 1, end, number)
                 if fault != FINE:
                     return fault, start, index, count
-                feature, value = hash_word(hashing, text, colon + 1, end, feature), f32(1)
+                name = end_name(hashing, feature[0], feature[1], feature[2])
+                feature, value = begin_name(hashing, text, colon + 1, end, name), f32(1)
                 note_span(out.spans, count, start, end)
         elif start == end:
             continue
-        out.hashes[u64(count)], out.values[u64(count)] = u32(feature), value
+        _put(out, unended, ended, count, feature, value)
         count += value != 0
     return (FINE if byte == _BAR or ends_line(text, end) else _CONTROL), start, index, count
 

@@ -1,6 +1,5 @@
 """Passes over the data: each row is predicted, reported, and, unless it is held out, learned."""
 
-import copy
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -60,7 +59,7 @@ class Passes:
             if self.labels.holds_out and log.passes - log.best_pass == options.early_terminate:
                 return best
             if self.labels.holds_out and log.best_pass == log.passes <= options.passes - options.early_terminate:
-                best = self.model if options.testonly else copy.deepcopy(self.model)
+                best = self.model.as_it_stands()
         return self.model
 
     def predict(self) -> None:
