@@ -263,7 +263,8 @@ def test_the_estimate_holds_where_classes_leave_slots_unused(cli):
     table = hashlearn.load(
         train(cli, lines, "--update", "perceptron", "--task", "multiclass", "--bits", 20)
     ).table_load()
-    used = {feature.name for feature in hashlearn.load("m.hl").inspect("m.vw").find("*", 10**4) if feature.weight}
+    cli("export", "m.hl", "m.vw", "-o", "weights.parquet")
+    used = pd.read_parquet("weights.parquet").query("weight != 0").name.unique()
     assert table.load < 0.2 * 30 * table.distinct_features / 2**20
     assert table.distinct_features == pytest.approx(len(used), rel=0.25)
 

@@ -46,7 +46,7 @@ def hostile_table(task):
     noisy = which + size + random.normal(size=600)
     y = {
         "binary": np.where(noisy > 2.5, HOSTILE[0], "-"),
-        "multiclass": np.array(HOSTILE)[which * (size < 1)],
+        "multiclass": np.array(HOSTILE)[which * (np.arange(600) % 9 > 0)],
         "regression": noisy,
     }
     return pd.DataFrame({"kind": np.array(HOSTILE)[which], "$<b>size$": size, "y": y[task]})
@@ -117,6 +117,9 @@ def test_the_plots_are_drawn_from_the_right_numbers(monkeypatch):
     curve = drawn["learning_curve"][0]["mean so far"]
     assert curve[-1] == pytest.approx([600, fitted.report_["log_loss"]])
     assert dict(curve)[64] == pytest.approx(_progressive_loss(fitted, X[:64], y[:64]))
+
+    by_column = hashlearn.Classifier(solver="online", bits=16).fit(X.assign(y=y), "y")
+    assert by_column.report(X, y, sample_weight=weights).metrics == report.metrics
 
     monkeypatch.setattr(gathering, "_SAMPLE_CELLS", 600)
     y = np.digitize(X["$<b>size$"] + np.arange(600) % 2, [0, 1])

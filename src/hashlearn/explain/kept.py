@@ -8,7 +8,7 @@ from hashlearn.explain.importance import Sources
 from hashlearn.explain.index import Index
 from hashlearn.explain.indexing import build_index
 from hashlearn.explain.labels import refuse_kernels
-from hashlearn.jobs.job import Job, Trained
+from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.progress import Progress
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data
@@ -39,7 +39,10 @@ def train_keeping_names(job: Job) -> Trained:
         if earlier is not None:  # the model is as it was
             _keep(earlier)
         raise
-    index = build_index(trained.model, job.data, job.threads, job.progress, earlier=earlier)
+    try:
+        index = build_index(trained.model, job.data, job.threads, job.progress, earlier=earlier)
+    except KeyboardInterrupt:
+        raise Interrupted(trained.model) from None
     _keep(index)
     return trained._replace(report=trained.report | {"names_saved": len(index)})
 

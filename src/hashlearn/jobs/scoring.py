@@ -78,9 +78,9 @@ def evaluate(
     if not model.plan.loss and model.plan.task != "multiclass":
         raise InputError("a VW model does not record its loss; name it with --loss, or with load(path, loss=...)")
     optional = () if weight else (encoder.weight,)
-    scoring = Scoring(
-        model, data, threads, progress, label=label or encoder.label, weight=weight or encoder.weight, optional=optional
-    )
+    label = label or (encoder.label if getattr(data, "labels", None) is None else None)  # arguments come first
+    weight = weight or (encoder.weight if getattr(data, "weights", None) is None else None)
+    scoring = Scoring(model, data, threads, progress, label=label, weight=weight, optional=optional)
     # A class whose rows all had the weight zero has a name, but no output.
     names = model.learned_names
     targets = Targets(model.plan.labelling, names, learning=False, skip_bad_rows=data.reading.skip_bad_rows)

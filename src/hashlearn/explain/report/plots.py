@@ -40,6 +40,7 @@ _STYLE: Any = {
     **dict.fromkeys(("xtick.major.size", "ytick.major.size", "xtick.minor.size", "ytick.minor.size"), 0),
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), "#55607a"),
 }
+_UNIT_SQUARE = {"xlim": (-0.01, 1), "ylim": (0, 1.02), "xticks": np.linspace(0, 1, 6)}
 _SHORT = FuncFormatter(lambda x, _: (f"{x:,.0f}" if 1e4 <= abs(x) < 1e6 else f"{x:.6g}").replace("-", "−"))
 
 
@@ -98,7 +99,7 @@ def roc(axes: Any, scores: F64, truths: F64, weights: F64) -> None:
     axes.fill_between(mistaken, found, color=BLUE, alpha=0.07, linewidth=0)
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     axes.plot(mistaken, found, color=BLUE)
-    axes.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.01, 1), ylim=(0, 1.02))
+    axes.set(xlabel="false positive rate", ylabel="true positive rate", **_UNIT_SQUARE)
 
 
 @_card
@@ -109,7 +110,7 @@ def precision_recall(axes: Any, scores: F64, truths: F64, weights: F64) -> None:
     axes.fill_between(recall, precision, step="pre", color=BLUE, alpha=0.07, linewidth=0)
     axes.axhline(precision[-1], color=GREY, linestyle="--", linewidth=1)
     axes.step(recall, precision, where="pre", color=BLUE)
-    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    axes.set(xlabel="recall", ylabel="precision", **_UNIT_SQUARE)
 
 
 def _binned(by: F64, values: F64, weights: F64) -> tuple[F64, F64, F64]:
