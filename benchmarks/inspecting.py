@@ -1,7 +1,6 @@
 """Looking inside a model: the inverted index, the report, exports and the advice on bits."""
 
 import itertools
-import math
 
 from benchmarks.data import SCALE, WORK, clicks, spelled
 from benchmarks.measure import OUR_MODEL, VW_MODEL, compare, header, our_result, ours, race, row, vw, vw_train
@@ -42,14 +41,15 @@ ours("train", clicks("medium"), *ONLINE, "--cross", "c:c")()
 names = our_result("inspect", OUR_MODEL, clicks("medium"))["table_under_these_rows"]["distinct_features"]
 measure(f"inspect with `--cross c:c`, {names / 1e6:.0f}M names", "inspect", OUR_MODEL, clicks("medium"))
 
-header("The table's load", "bits", "load", "error of the estimate", "advised bits", "log loss", "over 4 bits more")
-ours("train", clicks("medium"), *ONLINE)()
-counted = our_result("inspect", OUR_MODEL, clicks("medium"))["table_under_these_rows"]
+columns = "bits", "load", "error of the estimate", "advised bits", "held-out log loss", "over four bits more"
+header(f"The table's load, {spelled('test')}", *columns)
+ours("train", clicks("test"), *ONLINE)()
+counted = our_result("inspect", OUR_MODEL, clicks("test"))["table_under_these_rows"]
 distinct, advised = counted["distinct_features"], counted["advised_bits"]
 losses = {}
-for bits in advised + 4, advised, math.ceil(math.log2(distinct)) + 1, math.floor(math.log2(distinct)) - 1:
-    losses[bits] = our_result("train", clicks("medium"), *ONLINE, "--bits", bits, "--test", clicks("test"))["log_loss"]
+for bits in advised + 4, advised, *range(distinct.bit_length() + 1, distinct.bit_length() - 2, -1):
+    losses[bits] = our_result("train", clicks("test"), *ONLINE, "--bits", bits, "--test", clicks("medium"))["log_loss"]
     table = our_result("inspect", OUR_MODEL)["table"]
-    error, excess = table["distinct_features"] / distinct - 1, losses[bits] / losses.get(bits + 4, math.nan) - 1
-    more = "" if math.isnan(excess) else f"{excess:+.3%}"
+    error = table["distinct_features"] / distinct - 1
+    more = f"{losses[bits] / losses[bits + 4] - 1:+.3%}" if bits + 4 in losses else ""
     row(bits, f"{table['load']:.1%}", f"{error:+.2%}", table["advised_bits"], f"{losses[bits]:.5f}", more)

@@ -61,8 +61,6 @@ class Estimator(Looking, Learning):
         return self._for_users(self.model_.learned.intercepts[: self.model_.outputs, :1].T)[0]
 
     def _for_spark(self, label: str | None) -> tuple[Settings, Reading]:
-        if self.save_names:
-            raise InputError("save_names does not work on Spark; give the data to `inspect` instead")
         return self._task(self._settings(label, all_text=False), []), self._as(Reading)
 
     def __sklearn_is_fitted__(self) -> bool:

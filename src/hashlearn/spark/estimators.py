@@ -22,7 +22,7 @@ from hashlearn.spark.columns import Columns, parameter, table_columns, vector_co
 from hashlearn.spark.model import Model
 from hashlearn.spark.stages import train_on_spark
 
-_NOT_ON_SPARK = ("weight", "offset", "validate", "cache")  # the first two are weightCol and offsetCol
+_NOT_ON_SPARK = ("save_names", "weight", "offset", "validate", "cache")  # the first two are weightCol and offsetCol
 
 
 class _Linear(Estimator, Columns, HasLabelCol, HasWeightCol, DefaultParamsReadable, DefaultParamsWritable):  # type: ignore[type-arg]
