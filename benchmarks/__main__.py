@@ -15,6 +15,7 @@ GROUPS = (
     "accuracy",
     "curves",
     "inspecting",
+    "vw_command",
     "cluster",
     "scaling",
     "spark",

@@ -34,6 +34,7 @@ def test_the_examples_run(cli, page):
     for name in "clicks.csv", "test.csv":
         frame.to_csv(name, index=False)
     frame.drop(columns="click").assign(impression=range(500)).to_csv("new.csv", index=False)
+    Path("clicks.vw").write_text("".join(f"{row.click} |site {row.site} |ad {row.ad}\n" for row in frame.itertuples()))
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("hashlearn "):
             cli(*shlex.split(line, comments=True)[1:])
