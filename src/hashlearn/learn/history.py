@@ -24,6 +24,7 @@ class History:
         self._with_y = np.zeros((2 * self._capacity, self._capacity))  # each vector's product with each y
         self._pairs: list[int] = []  # oldest first
         self._fresh: int | None = None
+        self._next = 0
         self._team, self._cluster = team, cluster
 
     def __len__(self) -> int:
@@ -32,18 +33,22 @@ class History:
     def clear(self) -> None:
         self._pairs, self._fresh = [], None
 
-    def add(self, point: F32, old_point: F32, gradient: F32, old_gradient: F32) -> None:
-        unused = set(range(self._capacity)).difference(self._pairs)
-        self._fresh = pair = min(unused) if unused else self._pairs.pop(0)
+    @property
+    def new_gradient(self) -> F32:
+        """Room for the gradient along the last direction."""
+        return np.asarray(self._vectors[2 * self._next + 1])
 
-        def subtract(part: slice) -> None:
-            np.subtract(point[part], old_point[part], out=self._vectors[2 * pair, part])
-            np.subtract(gradient[part], old_gradient[part], out=self._vectors[2 * pair + 1, part])
+    def add(self, point: F32, old_point: F32, gradient: F32) -> None:
+        """The step was taken, so `gradient` becomes the new one."""
+        self._fresh, step, change = self._next, self._vectors[2 * self._next], self.new_gradient
+        arrays = (point, old_point, gradient, step, change)
+        self._team.over(len(point), lambda part: _differences(*(each[part] for each in arrays)))
 
-        self._team.over(len(point), subtract)
+    def direction(self, gradient: F32) -> F32:
+        """−H·gradient, where H is the inverse Hessian as the pairs see it.
 
-    def direction(self, gradient: F32, out: F32) -> None:
-        """−H·gradient, where H is the inverse Hessian as the pairs see it."""
+        To spare memory, it and `new_gradient` lie where the next pair will, so the oldest is given up now.
+        """
         with_gradient = self._products(gradient)
         with_y, amounts = self._with_y, np.zeros(len(self._vectors))
         for i in reversed(self._pairs):
@@ -55,9 +60,13 @@ class History:
         for i in self._pairs:
             amounts[2 * i] = alphas[i] - (gamma * with_gradient[2 * i + 1] + amounts @ with_y[:, i]) / with_y[2 * i, i]
         self._cluster.broadcast(amounts)  # another CPU's BLAS may round differently
+        unused = set(range(self._capacity)).difference(self._pairs)
+        self._next = min(unused) if unused else self._pairs.pop(0)
         self._team.over(
-            len(out), lambda part: _combine(self._vectors, -amounts, -gamma, gradient, part.start, part.stop, out)
+            len(gradient),
+            lambda part: _combine(self._vectors, -amounts, -gamma, gradient, part.start, part.stop, 2 * self._next),
         )
+        return np.asarray(self._vectors[2 * self._next])
 
     def _products(self, gradient: F32) -> F64:
         """Each vector's product with the gradient. The same sweep takes in the newest pair, if it curves upwards."""
@@ -95,13 +104,20 @@ def _dot_all(vectors: F32, a: F32, b: F32, start: int, stop: int, sums: F64) -> 
 
 
 @kernel
-def _combine(vectors: F32, amounts: F64, amount: float, gradient: F32, start: int, stop: int, out: F32) -> None:
+def _combine(vectors: F32, amounts: F64, amount: float, gradient: F32, start: int, stop: int, into: int) -> None:
     for first in range(start, stop, _TILE):
         tile = slice(first, min(first + _TILE, stop))
-        result, vector = out[tile], gradient[tile]
+        result, vector, own = vectors[into][tile], gradient[tile], f32(amounts[into])
         for at in range(len(result)):
-            result[at] = f32(amount) * vector[at]
+            result[at] = f32(amount) * vector[at] + (own * result[at] if own else f32(0))
         for number in range(len(vectors)):
             vector, factor = vectors[number][tile], f32(amounts[number])
-            for at in range(len(result) if factor else 0):
+            for at in range(len(result) if factor and number != into else 0):
                 result[at] += factor * vector[at]
+
+
+@kernel
+def _differences(point: F32, old_point: F32, gradient: F32, step: F32, change: F32) -> None:
+    for at in range(len(point)):
+        step[at] = point[at] - old_point[at]
+        gradient[at], change[at] = change[at], change[at] - gradient[at]

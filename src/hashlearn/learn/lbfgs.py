@@ -47,28 +47,25 @@ class Minimiser:
         self.passes, self.stopped, self._pairs = 0, "", pairs
         self._team, self._cluster = objective.problem.team, objective.problem.cluster
         self._lasso = objective.lasso
-        self._gradient, self._trial_gradient, self._trial, self._direction = np.zeros(
-            (4, len(objective.start)), np.float32
-        )
+        self._gradient, self._trial = np.zeros((2, len(objective.start)), np.float32)
         self.best = self._evaluate(objective.start, self._gradient)
 
     def __iter__(self) -> Iterator[Iterate]:
         history, values = History(len(self._gradient), self._team, self._cluster, self._pairs), [self.best.value]
         yield self.best
         while not self.stopped:
-            steepest = self._steepest()
-            history.direction(steepest, self._direction)
+            steepest, knows_curvature = self._steepest(), len(history) > 0
+            direction = history.direction(steepest)
             # With nothing learned about curvature, features that move together make a full step too long.
-            found = self._search(steepest, 1.0 if len(history) else 0.3)
+            found = self._search(steepest, direction, history.new_gradient, 1.0 if knows_curvature else 0.3)
             if found is not None:
-                history.add(found.point, self.best.point, self._trial_gradient, self._gradient)
+                history.add(found.point, self.best.point, self._gradient)
                 self._trial, self.best = self.best.point, found
-                self._gradient, self._trial_gradient = self._trial_gradient, self._gradient
                 values.append(found.value)
                 yield found
                 if len(values) > _WINDOW and self._has_converged(gained=values[-1 - _WINDOW] - found.value):
                     self.stopped = CONVERGED
-            elif len(history) and self.stopped != PASS_LIMIT:
+            elif knows_curvature and self.stopped != PASS_LIMIT:
                 history.clear()  # and try straight downhill before giving up
                 self.stopped = ""
 
@@ -102,12 +99,12 @@ class Minimiser:
         _pseudo_gradient(self.best.point, self._gradient, self._lasso, steepest)
         return steepest
 
-    def _search(self, steepest: F32, length: float) -> Iterate | None:
+    def _search(self, steepest: F32, direction: F32, gradient: F32, length: float) -> Iterate | None:
         """The first point along the direction that is lower by enough. Nearly always, that takes one pass."""
         here = self.best
         noise = max(_ROUNDING * min(here.value, self._scale), 1e-15 * here.value)
         for _ in range(_MOST_TRIALS):
-            promised = self._step(steepest, length)
+            promised = self._step(steepest, direction, length)
             if abs(promised) <= 1e-3 * noise or here.value == 0:
                 self.stopped = CONVERGED
                 return None
@@ -115,7 +112,7 @@ class Minimiser:
                 self.stopped = PASS_LIMIT
                 return None
             if promised < 0:
-                trial = self._evaluate(self._trial, self._trial_gradient)
+                trial = self._evaluate(self._trial, gradient)
                 promised = max(promised, -here.value)  # one far-out row can make the slope promise more than there is
                 if trial.value <= here.value + _SUFFICIENT * promised:
                     return trial
@@ -129,15 +126,10 @@ class Minimiser:
         self.stopped = STALLED
         return None
 
-    def _step(self, steepest: F32, length: float) -> float:
+    def _step(self, steepest: F32, direction: F32, length: float) -> float:
         """Set the trial point. Returns the change in the objective that the slope promises."""
-        arrays = (
-            self.best.point,
-            self._direction,
-            steepest,
-            _NO_LASSO if self._lasso is None else self._lasso,
-            self._trial,
-        )
+        lasso = _NO_LASSO if self._lasso is None else self._lasso
+        arrays = (self.best.point, direction, steepest, lasso, self._trial)
         parts = self._team.over(len(steepest), lambda part: _step(length, *(each[part] for each in arrays)))
         return agreed(self._cluster, sum(parts))
 
