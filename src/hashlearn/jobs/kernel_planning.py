@@ -27,6 +27,7 @@ from hashlearn.read.memory import InMemory, is_texts
 from hashlearn.read.stream import Stream
 from hashlearn.settings import MAX_BITS, PERCEPTRONS, option
 
+REGRESSION_BUDGET = 2500
 _POOL = 20 * SAMPLE  # rows among which rare classes are looked for
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # relative to a typical K(x, x)
 _LEAST_FOR_CLASSES = 0.003
@@ -166,8 +167,9 @@ def settle(kernel: Kernel, examples: CachedExamples, plan: Plan, outputs: int, j
     if settings.l2 and regression:
         penalties = np.array([settings.l2 / mean_weight])
     found = choose(kernel, sample, None if regression else outputs, penalties, job.threads)
-    # More rows than the sample has can pin down a narrower kernel.
-    kernel = kernel.fitted(sample.points, found.sharpness * (examples.rows / len(sample.targets)) ** _SHARPENING)
+    # More rows than the sample has can pin down a narrower kernel, if there are centres enough to carry it.
+    rows = min(examples.rows, settings.budget or (REGRESSION_BUDGET if regression else examples.rows))
+    kernel = kernel.fitted(sample.points, found.sharpness * (rows / len(sample.targets)) ** _SHARPENING)
     loss = plan.loss if regression or is_perceptron(job) else settings.loss
     is_separable = found.mistakes <= min(_MISTAKES_BY_CLASS * max(outputs - 1, 1), 0.5)
     loss = loss or ("hinge" if is_separable and examples.rows > _FEW_ROWS else "logistic")

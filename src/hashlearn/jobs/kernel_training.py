@@ -30,7 +30,7 @@ from hashlearn.model.plan import Plan
 from hashlearn.read.stream import Stream
 
 _INTERCEPT = 0.1  # of a typical K(x, x)
-_PERCEPTRON_BUDGET, _REGRESSION_BUDGET, _MOST_EXACT = 8192, 2048, 20_000
+_PERCEPTRON_BUDGET, _MOST_EXACT = 8192, 20_000
 _CENTRES = {"hinge": 8192, "logistic": 4096, "squared": 4096}
 _TOLERANCES = 0.02, 0.11  # the second for data on which a pass takes long
 _MANY_ROWS, _MOST_PASSES = 20_000, 50
@@ -79,7 +79,7 @@ def _placed(expansion: Expansion, examples: CachedExamples) -> Expansion:
 
 
 def _regress(plan: Plan, names: Names, settled: Settled, examples: CachedExamples, job: Job) -> Learned:
-    budget = job.settings.budget or _REGRESSION_BUDGET
+    budget = job.settings.budget or kernel_planning.REGRESSION_BUDGET
     drawn, tell = examples.sample(budget, np.random.default_rng(plan.seed)), _telling(job, "learning", examples.rows)
     expansion, spread, l2 = regress(settled.kernel, examples, drawn, settled.l2, not job.settings.l2, job.threads, tell)
     record = Record(settled.loss, budget, examples.rows)

@@ -97,7 +97,10 @@ def regress(
         if best.l2 != l2:
             break
     amplitude = best.amplitude if refine else sums.squares / sums.weight or 1.0
-    spread = Spread(amplitude, amplitude * best.l2 / mean_weight * refine, lapack.dtrttp(best.factor, "L")[0])
+    # What the centres cannot express has passed for noise in the fit, and the variance counts it on its own.
+    unexplained = max(scale - sums.products.trace() / sums.weight, 0)
+    noise = amplitude * max(best.l2 / mean_weight - unexplained, best.l2 / mean_weight / 4) if refine else 0.0
+    spread = Spread(amplitude, noise, lapack.dtrttp(best.factor, "L")[0])
     weights = linalg.solve_triangular(whitening, best.weights, lower=True, trans="T", check_finite=False)
     return Regressed(
         Expansion(centres.points, centres.numbers, weights[:, None], np.array([sums.mean])), spread, best.l2
