@@ -31,7 +31,7 @@ def frame(cli):
     [
         ("two", [], KernelClassifier()),
         ("three", ["--loss", "hinge"], KernelClassifier(loss="hinge")),
-        ("two", ["--loss", "squared", "--task", "binary", "--budget", 20], KernelClassifier(loss="squared", budget=20)),
+        ("two", ["--loss", "squared", "--task", "binary", "--budget", 80], KernelClassifier(loss="squared", budget=80)),
         ("three", ["--update", "perceptron", "--passes", 5], KernelPerceptron(passes=5)),
         ("two", ["--update", "plain-perceptron", "--passes", 5], KernelPerceptron(passes=5, averaged=False)),
         ("amount", [], KernelRegressor()),
@@ -53,7 +53,7 @@ def test_the_command_the_estimator_and_the_file_agree(cli, frame, label, options
     else:
         assert written.prediction.tolist() == estimator.predict("data.csv").tolist()
     one = model.predict_one(row := X.iloc[7].to_dict())
-    expected = written.iloc[7, label != "amount" :].astype(float).tolist()
+    expected = written.iloc[7, int(label != "amount") :].astype(float).tolist()
     assert (list(one.values()) if label == "three" else [one]) == pytest.approx(expected, abs=1e-5)
     assert pickle.loads(pickle.dumps(model)).predict_one(row) == one
 

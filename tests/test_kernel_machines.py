@@ -76,8 +76,8 @@ def assert_same_up_to_calibration(ours, theirs, tolerance):
 @pytest.mark.parametrize("budget", [None, 12])
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared"])
 def test_each_loss_reaches_the_optimum_of_a_linear_solver_on_the_features(loss, budget):
-    (X, y), kernel = moons(2500), Gaussian(1.0)
-    ours = KernelClassifier(kernel=kernel, loss=loss, l2=2, tol=1e-4, passes=300, budget=budget).fit(X, y)
+    (X, y), kernel = moons(2100), Gaussian(1.0)
+    ours = KernelClassifier(kernel=kernel, loss=loss, l2=2, tol=2e-3, passes=300, budget=budget).fit(X, y)
     assert ours.report_["exact"] == (budget is None) and len(ours.support_) <= (budget or len(X))
     centres = X[ours.support_] if budget else X[:400]
     features = embedding(kernel + 0.1, centres)(X)
@@ -138,6 +138,13 @@ def test_columns_that_tell_nothing_fade():
     frame = frame.assign(kind=random.choice(["x", "y"], 900), noise=random.choice(list("pqrst"), 900))
     y = np.sin(12 * frame.a) * np.where(frame.kind == "x", 1, -1) + random.normal(0, 0.1, 900)
     assert KernelRegressor().fit(frame[:400], y[:400]).score(frame[400:], y[400:]) > 0.95
+
+
+def test_rows_far_from_the_origin_keep_their_distances():
+    X, y = moons(300)
+    X, y = np.round(X * 64), X[:, 0] + y
+    near, far = (KernelRegressor().fit(X + shift, y).predict(X + shift) for shift in (0, 1e7))
+    np.testing.assert_allclose(near, far, atol=1e-6)
 
 
 def test_a_narrow_width_is_found():

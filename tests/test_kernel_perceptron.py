@@ -114,8 +114,8 @@ def test_a_failed_partial_fit_changes_nothing_and_a_new_class_may_join():
 
 
 def test_sorted_rows_are_shuffled_when_all_is_left_to_it():
-    X, y = make_moons(20_000, noise=0.25, shuffle=False, random_state=0)
-    assert KernelPerceptron().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
+    X, y = make_moons(10_000, noise=0.25, shuffle=False, random_state=0)
+    assert KernelPerceptron(budget=2000).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
 
 
 def test_resuming_from_the_command_equals_an_unbroken_pass(cli):

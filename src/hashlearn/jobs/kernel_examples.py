@@ -15,7 +15,7 @@ from hashlearn.jobs.planning import hybrid_request, no_labels
 from hashlearn.jobs.progress import Tally, merged_notes
 from hashlearn.kernels.points import stacked
 from hashlearn.kernels.support import Batch
-from hashlearn.model.kernel_space import Space
+from hashlearn.model.kernel_space import Space, refuse_offsets
 from hashlearn.model.plan import Plan
 from hashlearn.parallel import ordered_map
 from hashlearn.read.encoder import Encoder
@@ -33,7 +33,7 @@ def read_all(cache: RowCache, stream: Stream, encoder: Encoder, job: Job) -> I64
     job.progress.stage("reading", job.data.size)
     with closing(stream.map(encoder, request, lambda rows: rows)) as read:
         for rows in read:
-            rows.reject(rows.offsets != 0, lambda _: "an offset or base does not work with --kernel", skip=False)
+            refuse_offsets(rows)
             cache.census.add(rows)
             rows = amounts.apply(rows) if cache.census.overflowed else rows
             gaps.append(tally.rows + np.flatnonzero(~rows.usable))

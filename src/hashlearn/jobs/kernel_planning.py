@@ -16,7 +16,7 @@ from hashlearn.jobs.kernel_examples import CachedExamples
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.choosing import SAMPLE, choose, stratified
 from hashlearn.kernels.custom import Function, Precomputed
-from hashlearn.kernels.formula import as_kernel
+from hashlearn.kernels.formula import AUTOMATIC, as_kernel
 from hashlearn.kernels.relevance import relevances
 from hashlearn.kernels.support import Batch, signs
 from hashlearn.kernels.vectors import Gaussian, Polynomial
@@ -32,10 +32,11 @@ _POOL = 20 * SAMPLE  # rows among which rare classes are looked for
 _PENALTIES = 10.0 ** np.arange(-6, 3.1, 0.5)  # relative to a typical K(x, x)
 _LEAST_FOR_CLASSES = 0.003
 _FEWEST_TO_SCALE, _MOST_COLUMNS_TO_SCALE = 100, 100
-_SHARPENING = 0.12
+_SHARPENING = 0.12  # gamma grows as this power of the rows
+# The hinge loss keeps far fewer rows where classes hardly overlap. Elsewhere the logistic one has better probabilities.
 _MISTAKES_BY_CLASS, _FEW_ROWS = 0.05, 5000
-_OF_NOVELTY = {"logistic": 0.1}
-_L2_AGAINST_SQUARED = {"logistic": 0.4, "hinge": 1.0}
+# For each loss, what l2 is at least: times the best one for the squared loss, and times the sample's novelty.
+_L2_FACTORS = {"logistic": (0.4, 0.1), "hinge": (1.0, 0.5), "squared": (1.0, 0.5)}
 
 
 class Settled(NamedTuple):
@@ -54,7 +55,7 @@ def refuse_misfits(job: Job) -> None:
     settings, perceptron = job.settings, is_perceptron(job)
     names = ["bits", "crosses", "rate", "l1", "quantile", "hogwild", "downsample", "downsampled"]
     unfit = {option(name): getattr(settings, name) for name in names}
-    unfit |= {option(name): getattr(settings.columns, name, None) for name in ("offset", "dna")}
+    unfit |= {option(name): getattr(settings.columns, name) for name in ("offset", "dna")}
     unfit |= {"--save-every": job.saving, "--validate": job.validation, "--cache": job.cache_folder}
     unfit |= {"--checkpoint": job.checkpoint, "--tol": perceptron and settings.tol is not None}
     unfit |= {f"--update {settings.update}": settings.update not in (None, *PERCEPTRONS)}
@@ -72,8 +73,9 @@ def refuse_misfits(job: Job) -> None:
 
 
 def asked_kernel(job: Job) -> Kernel:
+    """The bare word `polynomial` scales the rows as a whole, except for a perceptron, which keeps to the textbook."""
     given = job.settings.kernel
-    kernel = Gaussian() if given in (None, "auto") else as_kernel(given)
+    kernel = Gaussian() if given is None or str(given) == AUTOMATIC else as_kernel(given)
     if isinstance(kernel, Precomputed) and kernel.gram is None:
         raise InputError("--kernel precomputed is for Python, where `fit` takes the matrix")
     is_bare = isinstance(kernel, Polynomial) and isinstance(given, str) and "(" not in given
@@ -81,13 +83,9 @@ def asked_kernel(job: Job) -> Kernel:
 
 
 def for_reading(job: Job, kernel: Kernel) -> Job:
-    """The job as the linear planner should see it, to which the squared loss always means an amount."""
+    """The job for the linear planner, which knows no squared loss for classes, nor a hinge loss for many."""
     settings, columns = job.settings, job.settings.columns
-    if (
-        (settings.loss == "squared" and asks_for_classes(settings))
-        or settings.task == "multiclass"
-        or (settings.loss == "hinge" and settings.task != "regression")
-    ):
+    if settings.loss and settings.task != "regression" and asks_for_classes(settings):
         settings = replace(settings, loss=None, classes=settings.classes or ())
     if kernel.takes_strings:
         for name in "categorical", "numeric", "ngrams", "char_ngrams":
@@ -98,10 +96,8 @@ def for_reading(job: Job, kernel: Kernel) -> Job:
 
 def encoder_for(stream: Stream, job: Job, kernel: Kernel) -> Encoder:
     settings = job.settings
-    if not (
-        kernel.takes_strings
-        or (kernel.takes_strings is None and isinstance(job.data, InMemory) and is_texts(job.data.X))
-    ):
+    given_strings = isinstance(job.data, InMemory) and is_texts(job.data.X)
+    if not (given_strings if kernel.takes_strings is None else kernel.takes_strings):
         if any(isinstance(part, Function) and part.columns is None for part in kernel.walk()):
             raise InputError(f"the kernel {kernel} needs a NumPy or SciPy matrix, or a list of strings")
         return for_distances(*planning.sample_data(stream, settings))
@@ -173,8 +169,7 @@ def settle(kernel: Kernel, examples: CachedExamples, plan: Plan, outputs: int, j
     loss = plan.loss if regression or is_perceptron(job) else settings.loss
     is_separable = found.mistakes <= min(_MISTAKES_BY_CLASS * max(outputs - 1, 1), 0.5)
     loss = loss or ("hinge" if is_separable and examples.rows > _FEW_ROWS else "logistic")
-    l2 = found.l2 * _L2_AGAINST_SQUARED.get(loss, 1)
-    if not regression:  # any less would let a row be fitted by what is its own alone, which is slow and gains nothing
-        l2 = max(l2, _OF_NOVELTY.get(loss, 0.5) * found.novelty)
+    # Below the novelty, a row would be fitted by what is its own alone, which is slow and gains nothing.
+    l2 = found.l2 if regression else max(np.multiply(_L2_FACTORS.get(loss, 1), (found.l2, found.novelty)))
     l2 = settings.l2 or float(f"{l2 * mean_weight:.3g}")
     return Settled(kernel, loss, float(l2), found.scale, sample)

@@ -21,6 +21,7 @@ from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.classifying import Schedule, classify
 from hashlearn.kernels.custom import Precomputed
 from hashlearn.kernels.factoring import blas_threads
+from hashlearn.kernels.formula import AUTOMATIC
 from hashlearn.kernels.perceptron import BATCH, DualPerceptron, Mistakes, constant_for
 from hashlearn.kernels.ridge import regress
 from hashlearn.kernels.support import Expansion, Support, precision_for
@@ -32,8 +33,8 @@ from hashlearn.read.stream import Stream
 _INTERCEPT = 0.1  # of a typical K(x, x)
 _PERCEPTRON_BUDGET, _MOST_EXACT = 8192, 20_000
 _CENTRES = {"hinge": 8192, "logistic": 4096, "squared": 4096}
-_TOLERANCES = 0.02, 0.11  # the second for data on which a pass takes long
-_MANY_ROWS, _MOST_PASSES = 20_000, 50
+_MANY_ROWS = 10_000
+_TOLERANCES, _MOST_PASSES = (0.02, 0.12), (300, 50)  # for few rows, and for many
 _ROWS_TO_SEE, _MOST_PERCEPTRON_PASSES, _FEW_MISTAKES = 400_000, 100, 2000
 _FEWEST_FOR_A_WIDTH = 10
 
@@ -92,10 +93,9 @@ def _classify(plan: Plan, names: Names, settled: Settled, examples: CachedExampl
     most_exact = settings.budget or (_MOST_EXACT if loss == "hinge" or examples.rows <= _MOST_EXACT else centres)
     dtype, outputs = precision_for(kernel, sample.points), plan.outputs(len(names))
     problem = Problem(kernel, _INTERCEPT * scale, dtype, loss, l2, outputs, most_exact, centres, job.threads)
+    most_passes = settings.passes or _MOST_PASSES[examples.rows > _MANY_ROWS]
     tolerance = _TOLERANCES[examples.rows > _MANY_ROWS] if settings.tol is None else settings.tol
-    schedule = Schedule(
-        tolerance, settings.passes or _MOST_PASSES, plan.seed, lambda rows: _telling(job, "learning", rows)
-    )
+    schedule = Schedule(tolerance, most_passes, plan.seed, lambda rows: _telling(job, "learning", rows))
     expansion, passes, has_converged, is_exact = classify(problem, examples, schedule)
     report: dict[str, Any] = {
         "passes": passes,
@@ -156,13 +156,13 @@ def _make_passes(
     """Whoever names the kernel or the passes gets the rows in their own order, as in the textbook."""
     settings, is_ours = job.settings, job.settings.passes is None and job.settings.solver is None and job.resume is None
     passes = min(math.ceil(_ROWS_TO_SEE / examples.rows), _MOST_PERCEPTRON_PASSES) if is_ours else settings.passes or 1
-    shuffles = is_ours and settings.kernel in (None, "auto")
+    shuffles = is_ours and str(settings.kernel) == AUTOMATIC
     report: dict[str, Any] = {"measured_on": "progressive"}
     for number in range(1, passes + 1):
         made, tell = learner.made, _telling(job, f"pass {number}", examples.rows)
         batches = examples.batches(BATCH, np.random.default_rng(plan.seed) if shuffles else None)
         placed = (batch._replace(numbers=record.offered + examples.places(batch.numbers)) for batch in batches)
-        learner.run(placed, tell, will_repeat=passes > 1)
+        learner.run(placed, min(job.threads, math.ceil(examples.rows / BATCH)), tell, will_repeat=passes > 1)
         report.setdefault("mistake_rate", learner.erred / examples.weight)
         report["passes"] = number
         if learner.made == made:

@@ -26,6 +26,7 @@ from hashlearn.parallel import ordered_map
 BATCH = 2048
 _SWEEPS, _WORK = (16, 4000), 2e8  # small batches get more sweeps, as many as make so many multiplications
 _ORDERS = 16
+_JITTER = {4: 3e-7, 8: 1e-10}  # of the trace, by the size of a float
 
 
 class Problem(NamedTuple):
@@ -168,7 +169,7 @@ class Ascent:
         for span in spans(count(centres), BATCH):
             support.scores(self._kernel.against(centres[span], problem.dtype), duals, values[:, span])
         gram = gram_of(self._kernel, centres, problem.dtype, problem.threads)
-        self._factor = factored(gram, problem.kernel, problem.threads)
+        self._factor = factored(gram, problem.kernel, problem.threads, _JITTER[gram.itemsize] * float(gram.trace()))
         self._projected = self._averaged = self._coordinates(values.T)
 
     def _coordinates(self, at_centres: Matrix) -> F64:

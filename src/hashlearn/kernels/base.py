@@ -1,7 +1,6 @@
 """What a kernel is, and the closure rules: sums, products, positive multiples, whole powers, exp and normalising."""
 
 import dataclasses
-import functools
 import math
 import numbers
 from collections.abc import Callable, Iterator
@@ -97,7 +96,11 @@ class Kernel:
         return {name: value for name, value in self._values.items() if isinstance(value, Kernel)}
 
     def __repr__(self) -> str:
-        given = ((name, value) for name, value in self._values.items() if value is not None)
+        given = (
+            (name, value)
+            for name, value in self._values.items()
+            if (value, getattr(type(self), name, 0)) != (None, None)
+        )
         arguments = ", ".join(str(value) if name in self._parts else f"{name}={value}" for name, value in given)
         return f"{self.name}({arguments})" if arguments else self.name
 
@@ -232,7 +235,7 @@ class Power(_Elementwise):
 
     def explicit(self, X: Points) -> Map | None:
         inner = self.inner.explicit(X)
-        return (lambda points: functools.reduce(outer_rows, [inner(points)] * self.power)) if inner else None
+        return (lambda points: outer_rows(*[inner(points)] * self.power)) if inner else None
 
     def __repr__(self) -> str:
         return f"({self.inner} ** {self.power})"

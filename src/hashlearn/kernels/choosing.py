@@ -4,6 +4,7 @@ With K = VΛVᵀ and H = (K + l2)⁻¹, leaving row i out gives it the residual 
 tries a width with every penalty.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,9 @@ def choose(kernel: Kernel, sample: Batch, outputs: int | None, penalties: F64, t
         return Choice(0.0, 1.0, 0.1 * abs(scale), abs(scale), 0.0, 0.0)
 
     def trial(sharpness: float) -> Choice:
-        return _trial(kernel.fitted(sample.points, sharpness), sample.points, y.T, outputs, penalties, sharpness)
+        found = _trial(kernel.fitted(sample.points, sharpness), sample.points, y.T, outputs, penalties, sharpness)
+        # An unusual width must earn its place, or a fluke of a small sample would choose it.
+        return found._replace(error=found.error * (1 + abs(math.log2(sharpness)) / len(sample.targets)))
 
     if kernel.fitted(sample.points) == kernel:
         return trial(1.0)

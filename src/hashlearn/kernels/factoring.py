@@ -1,6 +1,7 @@
 """Dense linear algebra for the learners, and how many threads BLAS may use for it."""
 
 import functools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hashlearn.errors import InputError
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.points import Matrix
 
-_JITTER = {4: 1e-7, 8: 1e-15}  # of the trace, by the size of a float
+_RETRIES = 1, 30, 1000, 30_000
 _WORTH_THREADS = 1000  # rows of a square matrix
 
 
@@ -25,16 +26,14 @@ def blas_threads(count: int, rows: int = _WORTH_THREADS) -> Any:
     return _libraries().limit(limits=count if rows >= _WORTH_THREADS else 1, user_api="blas")
 
 
-def factored(gram: Matrix, kernel: Kernel, threads: int, ridge: float | None = None) -> Matrix:
-    """The lower L with L·Lᵀ = gram + ridge·I. The default ridge only outweighs rounding. Overwrites `gram`."""
-    if ridge is None:
-        ridge = _JITTER[gram.itemsize] * float(gram.trace(dtype=np.float64)) or 1.0
-    gram[np.diag_indices(len(gram))] += ridge
-    try:
-        with blas_threads(threads, len(gram)):
-            return linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:
-        raise not_a_kernel(kernel) from None
+def factored(gram: Matrix, kernel: Kernel, threads: int, ridge: float) -> Matrix:
+    """The lower L with L·Lᵀ = gram + ridge·I; or with a larger ridge, if rounding outweighs that one."""
+    for factor in _RETRIES:
+        raised = gram.copy()
+        raised[np.diag_indices(len(gram))] += factor * ridge or 1.0
+        with blas_threads(threads, len(gram)), suppress(linalg.LinAlgError):
+            return linalg.cholesky(raised.T, lower=True, overwrite_a=True, check_finite=False)
+    raise not_a_kernel(kernel)
 
 
 def not_a_kernel(kernel: Kernel) -> InputError:

@@ -1,5 +1,7 @@
 """Explicit maps φ, for which φ(x)·φ(y) is K(x, y) or near it. They put a kernel within reach of a linear solver."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 Map = Callable[[Points], Points]
 
 MAX_WIDTH = 1 << 62
-_MAX_VALUES = 1 << 28
+_MAX_VALUES = 1 << 27
 _MAX_DENSE_WIDTH = 1 << 12
 _MEASURED_ROWS = 500
 _TOO_LARGE = 'the exact map is too large, with {}; use fewer rows, or feature_map(X, method="nystroem")'
@@ -72,13 +74,18 @@ def check_width(width: int) -> int:
     return width
 
 
-def outer_rows(left: Points, right: Points) -> Points:
-    """Each row's products of a feature on the left with one on the right: the map of a product of kernels."""
-    width = check_width(left.shape[1] * right.shape[1])
+def outer_rows(*factors: Points) -> Points:
+    """Each row's products of one feature from each factor: the map of a product of kernels."""
+    check_width(math.prod(each.shape[1] for each in factors))
+    if (values := np.prod([np.diff(each.indptr) for each in factors], axis=0, dtype=float).sum()) > _MAX_VALUES:
+        raise InputError(_TOO_LARGE.format(f"{values:,.0f} values"))
+    return functools.reduce(_outer_rows, factors)
+
+
+def _outer_rows(left: Points, right: Points) -> Points:
+    width = left.shape[1] * right.shape[1]
     lefts, rights = (np.diff(each.indptr).astype(np.int64) for each in (left, right))
     starts = np.concatenate(([0], (lefts * rights).cumsum()))
-    if starts[-1] > _MAX_VALUES:
-        raise InputError(_TOO_LARGE.format(f"over {starts[-1]:,} values"))
     rows = np.repeat(np.arange(len(lefts)), lefts * rights)
     first, second = np.divmod(np.arange(starts[-1]) - starts[rows], rights[rows])
     first, second = first + left.indptr[rows], second + right.indptr[rows]

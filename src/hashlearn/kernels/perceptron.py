@@ -76,14 +76,14 @@ class DualPerceptron:
         self.made = 0
         self._remembered: dict[int, tuple[F64, int]] = {}  # a batch's scores, and how many mistakes they count
 
-    def run(self, batches: Iterable[Batch], tell: Callable[[int], None], *, will_repeat: bool) -> None:
+    def run(self, batches: Iterable[Batch], threads: int, tell: Callable[[int], None], *, will_repeat: bool) -> None:
         """One pass. If it `will_repeat`, the same batches must come in the same order."""
 
         def prepare(batch: Batch) -> tuple[Batch, Against, Matrix]:
             against = self._kernel.against(batch.points, self._dtype)
             return batch, against, gram_of(self._kernel, batch.points, self._dtype, 1, against)
 
-        with closing(ordered_map(prepare, batches, self.support.threads)) as prepared:
+        with closing(ordered_map(prepare, batches, threads)) as prepared:
             for number, (batch, against, gram) in enumerate(prepared):
                 done = 0
                 while done < len(gram):
@@ -94,7 +94,7 @@ class DualPerceptron:
                 tell(done)
 
     def _scores(self, against: Against, size: int, number: int, remember: bool) -> F64:
-        weights = np.zeros(self.mistakes.inherited.shape)
+        weights = np.zeros_like(self.mistakes.inherited)
         scores, counted = self._remembered.get(number) or (np.zeros((weights.shape[1], size)), 0)
         weights[counted:] = self.mistakes.only(slice(counted, None)).weights()
         self.support.scores(against, weights, scores, counted)

@@ -27,7 +27,7 @@ def relevances(points: Points, columns: I32, count: int, y: F64) -> F64:
         gammas, l2 = np.exp(logs[:-1])[columns], float(np.exp(logs[-1]))
         scaled = points @ sparse.diags_array(np.sqrt(gammas))
         gram = unit.against(scaled)(scaled)
-        factor = factored(gram.copy(), unit, 1, l2)
+        factor = factored(gram, unit, 1, l2)
         value = 2 * outputs * np.log(factor.diagonal()).sum()
         inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         inverse += np.tril(inverse, -1).T

@@ -20,6 +20,7 @@ from hashlearn.kernels.support import Batch, Examples, Expansion, Support, finit
 
 _BATCH = 4096
 _DEPENDENT = 1e-12  # of K(x, x): a centre that the others explain so well adds nothing
+_JITTER = 1e-15  # of the trace
 _LEAST_L2 = 1e-10  # of a typical K(x, x)
 _STEP = 2.5
 
@@ -53,7 +54,7 @@ class Regressed(NamedTuple):
 class _Sums(NamedTuple):
     """About the weighted mean of the labels."""
 
-    products: Matrix  # A, in its upper triangle
+    products: Matrix  # A; only the upper triangle is filled
     moments: F64  # Σ weight·y·φ
     squares: float  # Σ weight·y²
     mean: float
@@ -108,7 +109,8 @@ def regress(
 
 
 def _whitening(kernel: Kernel, centres: Points, threads: int) -> Matrix:
-    return factored(gram_of(kernel, centres, np.float64, threads), kernel, threads)
+    gram = gram_of(kernel, centres, np.float64, threads)
+    return factored(gram, kernel, threads, _JITTER * float(gram.trace()))
 
 
 def _sums(

@@ -18,6 +18,7 @@ from hashlearn.native.jit import kernel
 from hashlearn.settings import MAX_BITS
 
 _WIDTH_SAMPLE = 512
+_FAR = 100  # of gamma·‖x‖²
 _LEAST_EXPONENTS = {4: -60.0, 8: -660.0}  # by the size of a float: arithmetic on subnormal numbers crawls
 
 
@@ -83,7 +84,7 @@ class Gaussian(Kernel):
         if self.gamma is not None:
             return self
         sample = X[np.random.default_rng(0).permutation(count(X))[:_WIDTH_SAMPLE]]
-        sample = sample if sparse.issparse(sample) else sample - sample[0]
+        sample = _moved(sample, sample[:1].astype(np.float64))
         lengths = squared_lengths(sample)
         sums = lengths[:, None] + lengths
         distances = sums - 2 * products_with(sample, np.float64)(sample)
@@ -94,13 +95,14 @@ class Gaussian(Kernel):
 
     def against(self, Y: Points, dtype: Any = np.float64) -> Against:
         # Far from the origin, ‖x‖² + ‖y‖² − 2·x·y would lose the distance to rounding.
-        origin = None if sparse.issparse(Y) else Y.mean(axis=0)
-        Y = Y if origin is None else Y - origin
+        is_far = (self.gamma or 0) * squared_lengths(Y[:1])[0] > _FAR
+        origin = Y[:1].astype(np.float64) if is_far else None
+        Y = _moved(Y, origin)
         products, by_column = products_with(Y, dtype), squared_lengths(Y).astype(dtype)
         constants = np.array([self.gamma, _LEAST_EXPONENTS[by_column.itemsize], 0], dtype)
 
         def values(X: Points) -> Matrix:
-            X = X if origin is None else X - origin
+            X = _moved(X, origin)
             out = products(X)
             for_each_row = squared_lengths(X).astype(dtype)
             _exponents(out, for_each_row, by_column, constants)
@@ -139,6 +141,14 @@ class Hashed(Kernel):
         hashes = X.indices.astype(np.uint32) ^ np.uint32(hash_name("", self.seed))
         slots, signs = Expander(self.bits).place(hashes, np.ones(X.nnz, np.float32))
         return with_indices(slots, X.data * signs, X.indptr, 1 << self.bits)
+
+
+def _moved(X: Points, origin: Points | None) -> Points:
+    if origin is None:
+        return X
+    if not sparse.issparse(origin):
+        return X - origin
+    return sparse.csr_array(X) - origin[np.zeros(count(X), np.intp)]
 
 
 def _rounded(value: Any) -> float:

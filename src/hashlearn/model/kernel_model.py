@@ -23,7 +23,7 @@ from hashlearn.kernels.support import CHUNK, Expansion
 from hashlearn.learn.rules import CELL, WEIGHT
 from hashlearn.learn.state import OUTPUTS, ROWS, State
 from hashlearn.model.file import write_model
-from hashlearn.model.kernel_space import Space, compares_strings
+from hashlearn.model.kernel_space import Space, compares_strings, refuse_offsets
 from hashlearn.model.model import Model
 from hashlearn.model.one_row import one_row_scorer, rows_of_one
 from hashlearn.model.plan import Plan
@@ -98,7 +98,7 @@ class KernelModel(Model):
 
     def margins(self, rows: Rows) -> F64:
         """Always in float64, so that a row's score does not depend on its company."""
-        rows.reject(rows.offsets != 0, lambda _: "an offset or base does not work with --kernel", skip=False)
+        refuse_offsets(rows)
         return self._by_chunk(rows, self.outputs, self._scores)
 
     def deviations(self, rows: Rows) -> F64:

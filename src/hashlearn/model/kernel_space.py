@@ -38,6 +38,10 @@ def compares_strings(encoder: Encoder) -> bool:
     return any(field.role == "letters" for field in encoder.fields)
 
 
+def refuse_offsets(rows: Rows) -> None:
+    rows.reject(rows.offsets != 0, lambda _: "an offset or base does not work with --kernel", skip=False)
+
+
 class Space:
     def __init__(self, plan: Plan) -> None:
         self._encoder, self._weigh = plan.encoder, plan.expander.weigh
