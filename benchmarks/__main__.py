@@ -10,6 +10,7 @@ GROUPS = (
     "tables",
     "python",
     "perceptron",
+    "kernels",
     "hybrid",
     "optimum",
     "accuracy",
