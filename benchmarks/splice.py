@@ -3,7 +3,6 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +10,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.compute import binary_join, binary_join_element_wise
-from sklearn.metrics import average_precision_score
 
 import hashlearn
 from benchmarks.data import PUBLIC, WORK, has_public_data
 from benchmarks.measure import OUR_MODEL, Cost, compare, header, our_result, ours, process, race, row, vw
+from hashlearn.jobs.scoring import evaluate
+from hashlearn.read.data import Files
+from hashlearn.settings import Reading
 
 TRAIN, TEST = (PUBLIC / "splice" / f"{part}.csv.gz" for part in ("train", "test"))
 LEARN = ("train", TRAIN, "--label", "label", "--dna", "sequence", "-o", OUR_MODEL)
 BITS, TARGET = 24, 0.90
 # The quickest settings that were found to reach the target.
-VW = ("-b", BITS, "--loss_function", "logistic", "--adaptive", "-l", 0.1)
+VW = ("-b", BITS, "--loss_function", "logistic", "--adaptive", "-l", 0.25)
 LIBLINEAR = ("-s", 3, "-c", 3, "-e", 1, "-B", 1, "-q")
-OURS = [("--solver", "online"), ("--solver", "online", "--downsample", 0.3)]
-
-
-def features(path: Path) -> Iterator[tuple[Any, Any]]:
-    hasher = hashlearn.Hasher(bits=BITS, dna="sequence").fit(pd.read_csv(TRAIN, usecols=["sequence"], nrows=1000))
-    for part in pd.read_csv(path, chunksize=1000):
-        yield hasher.transform(part[["sequence"]]), part["label"].to_numpy()
+ONLINE = ("--solver", "online")
 
 
 def write_out(path: Path) -> None:
     """As libsvm text. Indices start from 1."""
+    hasher = hashlearn.Hasher(bits=BITS, dna="sequence").fit(pd.read_csv(TRAIN, usecols=["sequence"], nrows=1000))
     with path.open("wb") as file:
-        for X, y in features(TRAIN):
+        for part in pd.read_csv(TRAIN, chunksize=1000):
+            X, y = hasher.transform(part[["sequence"]]), part["label"]
             values = pa.array(X.data).dictionary_encode()
             spelled = pa.array([f"{value:.3g}" for value in values.dictionary.to_pylist()]).take(values.indices)
             pairs = binary_join_element_wise(pa.array(X.indices + 1).cast("string"), spelled, ":")
@@ -44,10 +41,10 @@ def write_out(path: Path) -> None:
 
 
 def precision_of(weights: Any) -> float:
-    """`weights` goes by our indices."""
-    weights = np.pad(weights, (0, 2**BITS - len(weights))).astype(np.float32)
-    scores, labels = zip(*((X @ weights, y) for X, y in features(TEST)), strict=True)
-    return float(average_precision_score(np.concatenate(labels), np.concatenate(scores)))
+    """`weights` goes by our indices, so it can stand in for those of our model, and the test rows need no writing."""
+    model = hashlearn.load(OUR_MODEL)
+    model.table[:, 0] = np.pad(weights, (0, 2**BITS - len(weights)))
+    return float(evaluate(model, Files([TEST], Reading()))["average_precision"])
 
 
 def with_liblinear(written: Path) -> tuple[Cost, float]:
@@ -73,7 +70,7 @@ def main() -> None:
     # Ours come first, because a child's peak memory starts from its parent's.
     header("Splice sites, 100,000 sequences", "settings", "cost", "test average precision")
     found = {}
-    for options in *OURS, ():
+    for options in ONLINE, ():
         ours(*LEARN, *options)()
         found[options] = (*race(ours(*LEARN, *options)), our_precision())
         row(
@@ -89,10 +86,9 @@ def main() -> None:
             print("\nLeft out: LIBLINEAR; install liblinear-tools.", file=sys.stderr)
         peers["VW"] = with_vw(written)
     header(f"Splice sites: the time to an average precision of {TARGET:.2f}")
-    for options in OURS:
-        cost, precision = found[options]
-        for peer, (their_cost, their_precision) in peers.items():
-            compare(f"`{' '.join(map(str, options))}`", peer, their_cost, cost, their_precision, precision)
+    cost, precision = found[ONLINE]
+    for peer, (their_cost, their_precision) in peers.items():
+        compare("one online pass", peer, their_cost, cost, their_precision, precision)
 
 
 if __name__ == "__main__" and has_public_data():

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from toys import assert_same_learning, write
 
 import hashlearn
 from hashlearn import Classifier, Hasher, InputError, Regressor
+from hashlearn.synthetic_dna import splice_sites
 
 SPECTRUM = 87_380
 
@@ -132,7 +134,7 @@ def test_it_finds_a_motif_and_serves_it(solver, classes, tmp_path):
 def test_amounts_are_learned_from_the_spectra():
     X, _ = planted(700, length=30)
     share = X.seq.str.count("[GC]").to_numpy() / 30
-    assert Regressor(dna="seq", bits=22).fit(X[:500], share[:500]).score(X[500:], share[500:]) > 0.9
+    assert Regressor(dna="seq", bits=22, tol=1e-2).fit(X[:500], share[:500]).score(X[500:], share[500:]) > 0.9
 
 
 def test_the_command_trains_resumes_and_evaluates(cli):
@@ -167,3 +169,56 @@ def test_limits_and_crosses_are_refused_by_name():
         Hasher(dna="text").fit(["A" * 50_001])
     with pytest.raises(InputError, match="'seq' is DNA, which cannot be crossed"):
         Hasher(dna="seq", crosses=["seq:x"]).fit([{"seq": "ACGT", "x": "a"}])
+
+
+@pytest.fixture(scope="module")
+def sites():
+    """Two sets of 10,000: enough for the ways that only many rows take."""
+    batches = (next(splice_sites(10_000, seed)) for seed in (1, 2))
+    return [
+        (pd.DataFrame({"seq": [bytes(row).decode() for row in each.letters[:, 45:72]]}), each.is_true)
+        for each in batches
+    ]
+
+
+def test_the_halves_meet_at_a_site_that_all_sequences_share(sites):
+    (X, _), _ = sites
+    assert_features(Hasher(bits=22, dna="seq").fit(X).transform(X[:1]), brute_force(X.seq[0], middle=15))
+
+
+def test_screening_learns_as_well_as_adagrad_and_scores_do_not_depend_on_company(sites):
+    (X, y), (new, truth) = sites
+    screened, plain = (
+        Classifier(dna="seq", solver="online", bits=22, update=each).fit(X, y) for each in (None, "adagrad")
+    )
+    assert screened.model_.plan.screened == sum(range(8, 22))
+    losses = [log_loss(truth, each.predict_proba(new)) for each in (screened, plain)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.05)
+    new = new.assign(seq=np.where(np.arange(len(new)) % 7, new.seq, "N" + new.seq.str[1:]))
+    np.testing.assert_allclose(plain.decision_function(new)[:50], plain.decision_function(new[:50]), atol=1e-5)
+
+
+def test_the_chosen_penalty_beats_a_plain_one(sites):
+    (X, y), (new, truth) = sites
+    chosen = Classifier(dna="seq", bits=22).fit(X, y)
+    plain = Classifier(dna="seq", bits=22, l2=chosen.model_.plan.l2).fit(X, y)
+    assert chosen.report_["stopped"] == "converged"
+    assert log_loss(truth, chosen.predict_proba(new)) < log_loss(truth, plain.predict_proba(new))
+
+
+@pytest.mark.slow
+def test_workers_reach_the_same_model(sites, cli):
+    (X, y), _ = sites
+    for part in range(2):
+        X.assign(y=y)[part::2].to_csv(f"part{part}.csv", index=False)
+    options = "train", "part0.csv", "part1.csv", "--label", "y", "--dna", "seq", "--bits", 22
+    alone, together = (cli.json(*options, "--workers", count) for count in (1, 2))
+    assert together["l2_by_family"] == pytest.approx(alone["l2_by_family"], rel=0.3)
+    assert together["objective"] == pytest.approx(alone["objective"], rel=0.05)
+
+
+@pytest.mark.slow
+def test_real_acceptor_sites(real_data, cli):
+    train, test = (real_data / "splice" / f"{part}.csv.gz" for part in ("train", "test"))
+    report = cli.json("train", train, "--label", "label", "--dna", "sequence", "--solver", "online", "--test", test)
+    assert report["average_precision"] > 0.91

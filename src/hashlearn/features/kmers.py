@@ -74,7 +74,7 @@ class Scratch(NamedTuple):
 
 @dataclass(frozen=True)
 class DnaExpander(Expander):
-    """Puts the k-mers of a row after its other features."""
+    """Puts the k-mers of a row after its other features, the hashed ones last."""
 
     columns: tuple[Field, ...] = ()
     keep_kmers: bool = True  # an index that fits the table is the slot
@@ -164,6 +164,10 @@ class DnaExpander(Expander):
         spans += [(half, SPECTRUM_DEGREE) for each in self.columns for half in (each.middle, each.length - each.middle)]
         return sum(max(length - k + 1, 0) for length, degree in spans for k in range(1, degree + 1))
 
+    @property
+    def hashed_kmers(self) -> int:
+        return self.most_kmers - self.for_trials.most_kmers
+
     def expanded_starts(self, rows: Rows) -> I64:
         """At the most: how many distinct k-mers a row has shows only when they are made."""
         filled: I64 = np.append(0, np.diff(rows.starts) > 0).cumsum()
@@ -218,11 +222,11 @@ def kmer_at(strands: Strands, words: U32, index: int) -> tuple[int, int, int, in
 
 
 @inline
-def _unpack(words: U32, marks: F32, length: int, scratch: Scratch) -> tuple[float, bool]:
+def _unpack(words: U32, marks: F32, strand: Any, scratch: Scratch) -> tuple[float, bool]:
     """Returns the squared length of the weighted-degree features before they are scaled, and if all are there."""
     window, run, squares, all_known = u64(0), 0, 0.0, True
-    for position in range(length - 1, -1, -1):
-        word, place_in_word = u64(position) // u64(PER_WORD), u64(position) % u64(PER_WORD)
+    for position in range(strand.length - 1, -1, -1):
+        word, place_in_word = u64(strand.first_word) + u64(position) // u64(PER_WORD), u64(position) % u64(PER_WORD)
         window = window << u64(2) | u64(words[word]) >> u64(2) * place_in_word & u64(3)
         run = 0 if u64(marks[word] - f32(1)) >> place_in_word & u64(1) else min(run + 1, DEGREE)
         scratch.windows[u64(position)], scratch.runs[u64(position)] = window, run
@@ -237,9 +241,11 @@ def hash_of_length(k: int) -> tuple[int, int]:
 
 
 @inline
-def _weighted_degree(strand: Any, squares: float, all_known: bool, scratch: Scratch, indices: U32, values: F32) -> int:
+def _weighted_degree(
+    strand: Any, lengths: range, squares: float, all_known: bool, scratch: Scratch, indices: U32, values: F32
+) -> int:
     count = 0
-    for k in range(1, strand.degree + 1):
+    for k in lengths:
         factor, shift = hash_of_length(k)
         windows, out = scratch.windows[: strand.length - k + 1], indices[count:]
         first = strand.first_index + (k - 1) * BUCKETS
@@ -282,18 +288,22 @@ def _expand(
         for at in range(others.starts[row], others.starts[row + 1]):
             slots[u64(count)], values[u64(count)] = others.slots[u64(at)], others.values[u64(at)]
             count += 1
-        start = count
-        for strand in strands[: len(strands) * (marks[row, 0] > 0)]:
-            squares, all_known = _unpack(
-                words[row, strand.first_word :], marks[row, strand.first_word :], strand.length, scratch
-            )
-            count += _weighted_degree(strand, squares, all_known, scratch, slots[count:], values[count:])
+        start, filled = count, strands[: len(strands) * (marks[row, 0] > 0)]
+        for strand in filled:
+            squares, all_known = _unpack(words[row], marks[row], strand, scratch)
+            exact = range(1, min(strand.degree, EXACT_DEGREE) + 1)
+            count += _weighted_degree(strand, exact, squares, all_known, scratch, slots[count:], values[count:])
             for half in range(2):
                 span = slice(strand.middle, strand.length) if half else slice(0, strand.middle)
                 first = strand.first_index + strand.length * DEGREE * BUCKETS + half * SPECTRUM
                 by_k = strand.spectrum_values[half]
                 windows, runs = scratch.windows[span], scratch.runs[span]
                 count += _spectrum(windows, runs, first, by_k, scratch.counts, slots[count:], values[count:])
+        for strand in filled:
+            if len(strands) > 1:
+                squares, all_known = _unpack(words[row], marks[row], strand, scratch)
+            hashed = range(EXACT_DEGREE + 1, strand.degree + 1)
+            count += _weighted_degree(strand, hashed, squares, all_known, scratch, slots[count:], values[count:])
         if scheme is not None:
             place(scheme, slots[start:count], values[start:count], slots[start:count], values[start:count])
         block.starts[row + 1] = count

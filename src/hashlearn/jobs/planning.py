@@ -13,7 +13,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.classes import Census, asks_for_classes, infer_task
 from hashlearn.features.crosses import check_names
-from hashlearn.features.kmers import check_dna, indices_for
+from hashlearn.features.kmers import DnaExpander, check_dna, indices_for
 from hashlearn.features.targets import Names, Targets, drop_negatives, plan_labels
 from hashlearn.jobs.job import Job
 from hashlearn.learn import tuning
@@ -140,6 +140,9 @@ def draft_plan(encoder: Encoder, census: Census, job: Job) -> tuple[Plan, Names]
         seed=int(settings.seed or 0),
         solver=job.solver,
     )
+    is_left_to_us = update == "adagrad" and settings.update is None
+    if isinstance(plan.expander, DnaExpander) and is_left_to_us and (task, loss) == ("binary", "logistic"):
+        plan = replace(plan, screened=plan.expander.hashed_kmers)
     return plan, names
 
 
@@ -204,6 +207,7 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
         return float(learner.state.sums[LOSS])
 
     first, least = tuning.first_rate(plan.update, blocks, units, squared_slope, float(weights.mean()))
+    first *= 8 if plan.screened else 1  # of so many k-mers, nearly all are rare
     if len(y) < _TRIAL_ROWS:  # few rows show little signal, and later ones may have more
         least = max(least, first / 2) if plan.update != "sgd" else least
     worth_threads = job.threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
@@ -217,7 +221,8 @@ def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list
     work = (np.concatenate([np.diff(part.starts) for part in parts]) * usable).cumsum() * outputs
     enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 30 * _TRIAL_FEATURES)
     count = int(enough.argmax()) + 1 if enough.any() else len(enough)
-    trial = replace(plan, bits=min(plan.bits, int(np.clip(math.log2(1 + 2 * work[count - 1]), 12, 21))))
+    bits = min(plan.bits, int(np.clip(math.log2(1 + 2 * work[count - 1]), 12, 21)))
+    trial = replace(plan, bits=bits, screened=plan.screened and 0)
     firsts = itertools.accumulate(map(len, sample), initial=0)
     kept = [
         rows.cut(0, min(count - first, len(rows))) for rows, first in zip(sample, firsts, strict=False) if first < count

@@ -12,6 +12,7 @@ import numpy as np
 from hashlearn.arrays import F32
 from hashlearn.cluster.communicator import agreed
 from hashlearn.learn.history import History
+from hashlearn.learn.margins import sum_of_squares
 from hashlearn.learn.objective import Objective
 from hashlearn.native.jit import f32, f64, kernel
 
@@ -81,9 +82,7 @@ class Minimiser:
     def _has_converged(self, gained: float) -> bool:
         """Small gains alone can deceive: one far-out row can make every step short while the slope is still steep."""
         allowed = self._tolerance * self._scale
-        return (
-            gained <= allowed and agreed(self._cluster, _squared_length(self._steepest())) / 2 <= _STEEPNESS * allowed
-        )
+        return gained <= allowed and agreed(self._cluster, sum_of_squares(self._steepest())) / 2 <= _STEEPNESS * allowed
 
     def _evaluate(self, point: F32, gradient: F32) -> Iterate:
         value = self.objective(point, gradient)
@@ -152,14 +151,6 @@ def _pseudo_gradient(point: F32, gradient: F32, lasso: F32, out: F32) -> None:
     for at in range(len(point)):
         at_zero = gradient[at] - max(min(gradient[at], lasso[at]), -lasso[at])
         out[at] = at_zero if point[at] == 0 else gradient[at] + math.copysign(lasso[at], point[at])
-
-
-@kernel
-def _squared_length(vector: F32) -> float:
-    total = 0.0
-    for item in vector:
-        total += f64(item) ** 2
-    return total
 
 
 @kernel

@@ -1,9 +1,9 @@
-"""intercept + w·x, for one output or many."""
+"""intercept + w·x, for one output or many; and x·x."""
 
 from hashlearn.arrays import F32, F64, U32
 from hashlearn.learn.rules import WEIGHT
 from hashlearn.native.intrinsics import prefetch
-from hashlearn.native.jit import f64, i64, inline, u64
+from hashlearn.native.jit import f64, i64, inline, kernel, u64
 
 
 @inline
@@ -27,3 +27,11 @@ def compute_margins(
         slot, x = u64(slots[at]), f64(values[at])
         for output in range(outputs):
             margins[output] += table[slot + u64(output), u64(column)] * x
+
+
+@kernel
+def sum_of_squares(vector: F32) -> float:
+    total = 0.0
+    for item in vector:
+        total += f64(item) ** 2
+    return total

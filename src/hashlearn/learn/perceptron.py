@@ -14,6 +14,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, U32
 from hashlearn.learn.losses import Loss
+from hashlearn.learn.margins import sum_of_squares
 from hashlearn.learn.rules import CELL, EXTRA, SQUARES, WEIGHT, Step
 from hashlearn.learn.state import IMPORTANCE, LABEL_UNITS, OFFERED, SQUARED_LENGTH, State
 from hashlearn.native.intrinsics import prefetch
@@ -134,13 +135,5 @@ def findings(rule: Perceptron, state: State, *, has_separated: bool = False) -> 
         return found
     if not has_separated:
         return found | {"radius": math.sqrt(state.sums[SQUARED_RADIUS])}
-    squared_norm = _sum_of_squares(state.table, rule.column) + float(state.intercepts[0, rule.column]) ** 2
+    squared_norm = sum_of_squares(state.table[:, rule.column]) + float(state.intercepts[0, rule.column]) ** 2
     return found | Guarantee.of(state, float(state.sums[CLOSEST]), squared_norm)._asdict()
-
-
-@kernel
-def _sum_of_squares(table: F32, column: int) -> float:
-    total = 0.0
-    for slot in range(len(table)):
-        total += f64(table[slot, u64(column)]) ** 2
-    return total

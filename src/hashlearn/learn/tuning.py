@@ -10,6 +10,7 @@ from hashlearn.arrays import F64
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.learn.losses import Hinge, Logistic, Loss, Poisson, Quantile, label_units, slope, value
+from hashlearn.learn.margins import sum_of_squares
 from hashlearn.native.jit import kernel
 from hashlearn.parallel import ordered_map
 
@@ -71,8 +72,9 @@ def first_rate(
     """A rate to start the search from, and the least that it may choose: a sample can lack the signal of later rows."""
     if update == "normalized":
         return 0.5 / math.sqrt(weight), 0.06 / math.sqrt(weight)
-    values = np.concatenate([block.values for block in sample]).astype(np.float64)
-    squared_length = 1 + float(np.square(values).sum()) / sum(len(block.targets) for block in sample)
+    squared_length = 1 + sum(sum_of_squares(block.values) for block in sample) / sum(
+        len(block.targets) for block in sample
+    )
     if update == "sgd":
         first = 0.1 * (units or 1) / (math.sqrt(squared_slope or 1) * squared_length * weight)
         return first, first / 2**30

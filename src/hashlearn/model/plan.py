@@ -18,6 +18,7 @@ from hashlearn.features.targets import Labelling
 from hashlearn.learn.losses import Loss, make_loss
 from hashlearn.learn.perceptron import Perceptron
 from hashlearn.learn.rules import Rule, make_rule
+from hashlearn.learn.screening import Screened
 from hashlearn.learn.state import State, fresh_state
 from hashlearn.read.encoder import Encoder, Field
 
@@ -38,6 +39,7 @@ class Plan:
     l2: float = 0.0
     l2_by_family: Mapping[str, float] = dataclasses.field(default_factory=dict)  # where it was chosen for each
     l2_by_size: bool = False  # it acts on each weight times its feature's typical size
+    screened: int | None = None  # if easy rows are mostly passed over: how many features do not help to tell them
     seed: int = 0
     solver: str = "online"
     idf: Idf | None = None
@@ -84,6 +86,8 @@ class Plan:
     def make_rule(self) -> Rule:
         if self.loss == "perceptron":
             return Perceptron.of(self.rate, averaged=self.is_averaged)
+        if self.screened is not None:
+            return Screened(self.rate, self.damping, self.screened)
         return make_rule(self.update, self.rate, self.damping, self.l1, self.l2)
 
     def fresh_state(self, classes: int, slots: int | None = None) -> State:
