@@ -11,6 +11,8 @@ GROUPS = (
     "python",
     "perceptron",
     "kernels",
+    "splice",
+    "splice_at_scale",
     "hybrid",
     "optimum",
     "accuracy",
