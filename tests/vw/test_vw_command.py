@@ -106,7 +106,14 @@ def test_a_huge_value_does_no_harm(cli):
 
 def test_divergence_is_an_error(cli):
     Path("data").write_text("1 |a x\n9 |a x\n" * 5)
-    assert "lower -l" in refusal(cli, "-d data --sgd -l 1e30 --loss_function poisson -f model")
+    assert "lower -l" in refusal(cli, "-d data --sgd -l 1e30 --loss_function poisson -f model -c")
+    assert os.listdir() == ["data"]  # noqa: PTH208
+
+
+def test_many_classes_on_many_short_rows(cli):
+    Path("data").write_text("".join(f"{row % 700 + 1} | w{row % 700}\n" for row in range(3500)))
+    line = "-d data --oaa 700 -b 22 --loss_function logistic"
+    assert average_loss(ours(cli, line)) == pytest.approx(average_loss(vw(line)), rel=0.005)
 
 
 def test_a_save_tag_is_only_a_tag(cli):
@@ -178,6 +185,7 @@ def test_standard_input_and_a_cache_in_place_of_the_data(cli):
         expected = cli("vw", "data", "--passes", 2, "-p", "stdout").encode()
         assert run(gzip.compress(Path("data").read_bytes()), "--passes", "2").stdout == expected
     assert run(b"", "--passes", "2").stdout == expected
+    assert run(b"", "-q", "ab").stdout == cli("vw", "data", "-q", "ab", "-p", "stdout").encode()
 
 
 def test_help_and_the_manual_list_every_flag(cli):

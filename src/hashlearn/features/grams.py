@@ -36,7 +36,7 @@ class Grammar(NamedTuple):
 
 
 class _Features(NamedTuple):
-    starts: I64
+    places: I64  # where each row starts; in a run, where each feature stood
     hashes: U32
     values: F32
     groups: I32
@@ -51,11 +51,15 @@ def gram_starts(rows: Rows, grammar: Grammar) -> I64:
 
 def with_grams(rows: Rows, starts: I64, grammar: Grammar, words: I32 | None = None) -> Rows:
     """`words`, if given, gets for each feature where its words stood in `rows`, up to END."""
-    out = _Features(starts, *(recycled(starts[-1], kind) for kind in (np.uint32, np.float32, np.int32)))  # type: ignore[arg-type]
-    places = recycled(int(np.diff(rows.starts).max()) + 1, np.int64)
+    longest = int(np.diff(rows.starts).max()) + 1
+    out, run = _room(starts, starts[-1]), _room(recycled(longest, np.int64), longest)
     given = _Features(rows.starts, rows.hashes, rows.values, rows.feature_groups)
-    _write(given, grammar, np.zeros(len(grammar.bounds) - 1, np.int64), places, out, words)
+    _write(given, grammar, np.zeros(len(grammar.bounds) - 1, np.int64), run, out, words)
     return replace(rows, starts=starts, hashes=out.hashes, values=out.values, groups=out.groups)
+
+
+def _room(places: I64, size: int) -> _Features:
+    return _Features(places, recycled(size, np.uint32), recycled(size, np.float32), recycled(size, np.int32))
 
 
 @inline
@@ -79,33 +83,39 @@ def _count(starts: I64, groups: I32, grammar: Grammar, sizes: I64, out: I64) -> 
 
 
 @kernel
-def _write(given: _Features, grammar: Grammar, last_row: I64, places: I64, out: _Features, words: I32 | None) -> None:
+def _write(
+    given: _Features, grammar: Grammar, last_row: I64, run: _Features, out: _Features, words: I32 | None
+) -> None:
+    """`run` is room for one letter's features of one row."""
     count = 0
-    for row in range(len(given.starts) - 1):
-        for first in range(given.starts[row], given.starts[row + 1]):
-            letter = grammar.letters[given.groups[first]]
+    for row in range(len(given.places) - 1):
+        for first in range(given.places[row], given.places[row + 1]):
+            letter = grammar.letters[given.groups[u64(first)]]
             if last_row[letter] > row:
                 continue
             last_row[letter], size = row + 1, 0
-            for at in range(first, given.starts[row + 1]):
-                places[u64(size)] = at
-                size += grammar.letters[given.groups[u64(at)]] == letter
+            for at in range(first, given.places[row + 1]):
+                to, group = u64(size), given.groups[u64(at)]
+                run.places[to], run.groups[to] = at, group
+                run.hashes[to], run.values[to] = given.hashes[u64(at)], given.values[u64(at)]
+                size += grammar.letters[group] == letter
             for pattern in range(grammar.bounds[letter], grammar.bounds[letter + 1]):
-                count = _write_grams(given, places[:size], grammar.patterns[pattern], out, words, count)
+                end = count + max(size - _span(grammar.patterns[pattern]), 0)
+                _write_grams(run, grammar.patterns[pattern], out, slice(count, end), words)
+                count = end
 
 
 @inline
-def _write_grams(given: _Features, places: I64, pattern: I32, out: _Features, words: I32 | None, count: int) -> int:
-    for first in range(len(places) - _span(pattern)):
-        key, length = u32(0), 0
-        while pattern[length] != END:
-            place = u64(places[u64(first + pattern[length])])
-            key = u32(key * u32(_FOLD) + given.hashes[place])
-            if words is not None:
-                words[count, length] = place
-            length += 1
-        place = u64(places[first])
-        out.hashes[u64(count)], out.groups[u64(count)] = key, given.groups[place]
-        out.values[u64(count)] = given.values[place] if length == 1 else f32(1)
-        count += 1
-    return count
+def _write_grams(run: _Features, pattern: I32, out: _Features, to: slice, words: I32 | None) -> None:
+    hashes, values, groups, is_word = out.hashes[to], out.values[to], out.groups[to], pattern[1] == END
+    for at in range(len(hashes)):
+        hashes[at], values[at], groups[at] = 0, run.values[at] if is_word else f32(1), run.groups[at]
+    for position in range(len(pattern)):
+        if pattern[position] == END:
+            return
+        members = run.hashes[pattern[position] :]
+        for at in range(len(hashes)):
+            hashes[at] = u32(hashes[at] * u32(_FOLD) + members[at])
+        if words is not None:
+            for at in range(len(hashes)):
+                words[to.start + at, position] = run.places[pattern[position] + at]

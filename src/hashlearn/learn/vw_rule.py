@@ -84,11 +84,13 @@ class VwRule(NamedTuple):
         self, loss: Loss, state: State, output: int, row: tuple[U32, F32, U32], scratch: Scratch, step: Step
     ) -> float:
         self.totals[TIME] += step.importance
+        surprise = surprise_of(self, step)
+        if self.ftrl or surprise == 0:  # the descent asks for the rest of the cells to come as it goes
+            for at in range(0, len(row[0]), WIDTH):
+                fetch_ahead(state.table, row[2], at + 5, 11)
         if self.ftrl:
             follow(self, state.table, row[0], row[1], step)
-            return 1.0
-        surprise = surprise_of(self, step)
-        if surprise > 0:
+        elif surprise > 0:
             if self.repeats[0] > 0 or not _descend_at_once(self, loss, state.table, row, scratch, step, surprise):
                 _descend_in_turn(self, loss, state.table, row, scratch, step, surprise)
             settle_if_extreme(self, state.table)
@@ -185,13 +187,15 @@ def distance_of(rule: VwRule, loss: Loss, output: int, step: Step, reach: float,
     reach *= pace
     if not reach < math.inf:
         return 0.0
-    glides = rule.invariant and time * reach > 0
-    distance = glide(loss, step.margin, step.target, time * reach) / reach if glides else -time * step.slope
-    slope = rule.steepness * step.slope
+    distance, slope = -time * step.slope, rule.steepness * step.slope
+    if (
+        rule.invariant and min(reach, time * reach) > TINY
+    ):  # the reciprocals do not wait for the glide, as a division would
+        distance = glide(loss, step.margin, step.target, time * reach) * (1 / reach)
     if (rule.l1 > 0 or rule.l2 > 0) and abs(distance) > 1e-8 and abs(slope) > 1e-8:
         totals[CONTRACTION] *= 1 + rule.l2 * distance / slope
         totals[GRAVITY] -= rule.l1 * distance / slope
-    return pace * distance / totals[CONTRACTION] if totals[CONTRACTION] else 0.0
+    return distance * (pace / totals[CONTRACTION]) if totals[CONTRACTION] else 0.0
 
 
 @inline

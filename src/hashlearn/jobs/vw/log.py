@@ -92,6 +92,8 @@ class Log:
         lines += [f"average loss = {loss}"]
         if self.options.probabilities:
             lines += [f"average multiclass log loss = {self._mean(self._log_loss, totals[_LABELLED])}"]
+        if holds_out and not totals[_HELD] and 1 < passes < self.options.passes:
+            self.tell("No row was held out, so no pass could beat the first, which is kept; --holdout_off avoids that.")
         self.tell("\n".join([*lines, f"total feature number = {self._features}"]))
 
     def _losses(self, scored: Scored, chosen: Mask) -> F64:

@@ -21,6 +21,8 @@ from hashlearn.parallel import available_threads, ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.vw_flags import Options
 
+_SCORES_AT_ONCE = 1 << 20
+
 
 @dataclass
 class Passes:
@@ -38,15 +40,17 @@ class Passes:
 
     def batches(self) -> Generator[Batch, None, None]:
         is_first = not self.source.is_cached or not self.rows
-        # With crosses, parsing is the lesser part, and its threads would only push the others aside.
-        with closing(self.source.read(max(self.threads // 2, 1) if self.model.plan.crosses else self.threads)) as read:
+        expands = self.model.plan.expander.needs_groups
+        # With crosses or grams, parsing is the lesser part, and its threads would only push the others aside.
+        with closing(self.source.read(max(self.threads // 2, 1) if expands else self.threads)) as read:
             for lines in read:
                 if is_first:
                     self.rows += len(lines.rows)
                     self.labelled += int(np.count_nonzero(~np.isnan(lines.rows.labels)))
                     if self.watch:
                         self.watch(lines.rows)
-                yield from self.labels.batches(lines)
+                for first in range(0, len(lines.rows), most := _SCORES_AT_ONCE // self.model.outputs):
+                    yield from self.labels.batches(lines.cut(first, min(first + most, len(lines.rows))))
 
     def run(self) -> VwModel:
         """Returns the model to keep: that of the best pass if the holdout ends the run, else the last."""
@@ -108,14 +112,13 @@ class Passes:
                     yield batch.cut(first, part.rows), part
                     first += len(part.rows)
 
+        def expand(item: tuple[Batch, Part]) -> object:
+            return prepare(item[0], expander.expand(item[1]))
+
         # While the threads parse plain rows, expanding is so quick that it is best done just before learning.
-        threads = self.threads if expander.crosses or self.source.is_cached else 1
+        threads = self.threads if expander.needs_groups or self.source.is_cached else 1
         may_stall = threads > 1 and self.source.may_stall and not self.source.is_cached
-        batches = self.batches()
-        work = ordered_map(
-            lambda item: prepare(item[0], expander.expand(item[1])), parts(batches), threads, may_stall=may_stall
-        )
-        with closing(work):
+        with closing(ordered_map(expand, parts(self.batches()), threads, may_stall=may_stall)) as work:
             for scored in map(finish, work):
                 self._write(scored)
                 self.log.add(scored)

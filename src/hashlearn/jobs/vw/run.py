@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -41,14 +41,15 @@ def run(
     plan, names = model.plan, new_names(model.plan) if new_names else None
     assert plan.encoder.hashing is not None
     hashing = plan.encoder.hashing._replace(numeric_tags=bool(options.testonly))
-    parsing = Parsing(hashing, plan.expander.needs_groups or bool(names), bool(names))
+    # A cache with a name of its own may later stand in for the data, under other crosses.
+    parsing = Parsing(hashing, bool(plan.expander.needs_groups or names or options.cache_file), bool(names))
     solves = options.bfgs and not options.testonly
     with ExitStack() as stack:
         stack.callback(release_spare_memory)
         source = Source(
             file, parsing, is_read_again=options.passes > 1, kept=cache_path(options), rebuild=options.kill_cache
         )
-        stack.enter_context(closing(source))
+        stack.enter_context(source)
         outputs = [_opened(path, stack) for path in (options.predictions, options.raw_predictions)]
         passes = Passes(
             model, options, source, Log(model, options, tell), outputs[0], outputs[1], names.add if names else None

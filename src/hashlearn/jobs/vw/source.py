@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,9 +31,12 @@ class Lines(NamedTuple):
     rows: Rows
     numbers: I64  # of each row's line, from 1
 
+    def cut(self, first: int, last: int) -> "Lines":
+        return Lines(self.rows.cut(first, last), self.numbers[first:last])
+
 
 class Parsing(NamedTuple):
-    hashing: VwHashing | None
+    hashing: VwHashing
     with_groups: bool
     with_origins: bool
 
@@ -48,8 +51,8 @@ class Source:
         """The cache is `kept` for later runs under that name, and used for as long as the file has not changed."""
         self.name, self.may_stall = file.name, file.size is None
         self._file, self._parsing, self._kept = file, parsing, kept
-        self._key = digest((hashlearn.__version__, parsing[:2]))
-        self._version = None if file.path is None or self.may_stall else digest(versions_of([file.path]))
+        self._key = digest((hashlearn.__version__, parsing.hashing._replace(numeric_tags=False), parsing.with_groups))
+        self._version = None if file.path is None or self.may_stall else digest((versions_of([file.path]), parsing))
         self._is_caching = is_read_again or kept is not None
         self._cache = self._new_cache()
         self._stack = ExitStack()
@@ -60,21 +63,27 @@ class Source:
                 f"no data was given, and {kept} is not a cache that these flags made; name the data with -d"
             )
 
-    def close(self) -> None:
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)  # which discards a cache that is half written
         self._cache.close()
-        self._stack.close()
 
     def read(self, threads: int) -> Generator[Lines, None, None]:
         if self.is_cached:
             yield from map(self._fetch, self._cache.notes["order"])
             return
-        order: list[int] = []
-        with self._cache.kept(self._kept, self._key) if self._kept else nullcontext():
-            with closing(ordered_map(self._parse, self._chunks(), threads, may_stall=self.may_stall)) as parsed:
-                for lines, place in parsed:
-                    order += [place] * bool(len(lines.rows))
-                    yield from [lines] * bool(len(lines.rows))
-            self._cache.notes = {"order": order, "version": self._version, "source": self.name}
+        keeping, order = self._stack.enter_context(ExitStack()), []
+        if self._kept:
+            keeping.enter_context(self._cache.kept(self._kept, self._key))
+        with closing(ordered_map(self._parse, self._opened().chunks(), threads, may_stall=self.may_stall)) as parsed:
+            for lines, place in parsed:
+                if len(lines.rows):
+                    order.append(place)
+                    yield lines
+        self._cache.notes = {"order": order, "version": self._version, "source": self.name}
+        keeping.close()
         self.is_cached = True
 
     def _new_cache(self) -> RowCache:
@@ -98,9 +107,6 @@ class Source:
         if self._chunker is None:
             self._chunker = Chunker(self._stack.enter_context(closing(ByteStream(self._file))))
         return self._chunker
-
-    def _chunks(self) -> Iterator[Chunk]:
-        yield from self._opened().chunks()
 
     def _parse(self, chunk: Chunk) -> tuple[Lines, int]:
         rows = read_vw(chunk, skip_bad_rows=False, **self._parsing._asdict())
@@ -127,9 +133,8 @@ class Source:
         return [rows.starts, *features, *by_row, groups, names, lengths, text]
 
     def _fetch(self, place: int) -> Lines:
-        starts, hashes, values, labels, weights, offsets, numbers, groups, names, lengths, text = self._cache.shelf[
-            place
-        ]
+        starts, hashes, values, labels, weights, offsets, numbers, *others = self._cache.shelf[place]
+        groups, names, lengths, text = others
         rows = Rows(
             starts,
             hashes,
