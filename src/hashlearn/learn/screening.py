@@ -14,7 +14,7 @@ from hashlearn.learn.rules import WEIGHT, AdaGrad, Step
 from hashlearn.learn.state import ROWS, State
 from hashlearn.native.jit import f32, f64, inline, u64
 
-_THRESHOLD, _LEAST_CHANCE = 0.02, 0.005
+_THRESHOLD, _LEAST_CHANCE = 0.05, 0.005
 
 
 class Screened(NamedTuple):
