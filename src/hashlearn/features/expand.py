@@ -93,6 +93,8 @@ class Expander:
         rows, starts = part
         if self.weigh is not None:
             rows = replace(rows, values=self.weigh(rows))
+        if not self.crosses and rows.hashes_below <= self.keep_indices << self.bits:
+            return Block(starts, rows.hashes, rows.values, rows.labels, rows.weights, rows.offsets)
         if not self.crosses:
             return Block(starts, *self.place(rows.hashes, rows.values), rows.labels, rows.weights, rows.offsets)
         slots, values = recycled(starts[-1], np.uint32), recycled(starts[-1], np.float32)

@@ -219,7 +219,8 @@ def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list
     parts = [part for rows in sample for part in plan.expander.for_trials.split(rows)]
     usable = np.concatenate([part.rows.usable for part in parts])
     work = (np.concatenate([np.diff(part.starts) for part in parts]) * usable).cumsum() * outputs
-    enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= 30 * _TRIAL_FEATURES)
+    most = (6 if plan.screened else 30) * _TRIAL_FEATURES  # or trying would take as long as learning
+    enough = (usable.cumsum() >= _TRIAL_ROWS) & (work >= _TRIAL_FEATURES) | (work >= most)
     count = int(enough.argmax()) + 1 if enough.any() else len(enough)
     bits = min(plan.bits, int(np.clip(math.log2(1 + 2 * work[count - 1]), 12, 21)))
     trial = replace(plan, bits=bits, screened=plan.screened and 0)

@@ -8,13 +8,13 @@ import numpy as np
 
 from hashlearn.arrays import F32, I64, U8, U32, recycled
 from hashlearn.hashing import hash_index
-from hashlearn.native.jit import f32, inline, kernel, u64
+from hashlearn.native.jit import f32, inline, kernel, u32, u64
 from hashlearn.read.numbers import LARGEST_FLOAT32
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import Given, numbered_rows
 from hashlearn.read.vw import UNNAMED_NAMESPACE
 
-_PIECE_CELLS = 1 << 18
+_PIECE_CELLS = 1 << 19
 
 
 def matrix_cuts(matrix: Any) -> Iterator[tuple[int, int]]:
@@ -38,9 +38,11 @@ def read_matrix(matrix: Any, first: int, last: int, given: Given, *, with_groups
         _copy_dense(stored, starts, hashes, values, bad)
     else:
         bounds = matrix.indptr[first : last + 1].astype(np.int64) - low
-        _copy_sparse(
-            bounds, _read_only(matrix.indices[low:high], matrix.indices.dtype), stored, starts, hashes, values, bad
-        )
+        indices = _read_only(matrix.indices[low:high], matrix.indices.dtype)
+        if _copy_if_plain(indices, stored, hashes, values):
+            starts = bounds
+        else:
+            _copy_sparse(bounds, indices, stored, starts, hashes, values, bad)
     count = starts[-1]
     rows = Rows(
         starts,
@@ -54,6 +56,7 @@ def read_matrix(matrix: Any, first: int, last: int, given: Given, *, with_groups
         skipped=np.zeros(last - first, np.bool_),
         groups=np.zeros(count, np.int32) if with_groups else None,
         group_names=(UNNAMED_NAMESPACE,),
+        hashes_below=int(hashes[:count].max(initial=0)) + 1,
         size=last - first,
     )
     cause = "a value is NaN, infinite or beyond 3.4e38; to learn from missing values, pass a DataFrame"
@@ -84,6 +87,17 @@ def _copy_dense(matrix: Any, starts: I64, hashes: U32, values: F32, bad: U8) -> 
             count, finite = _append(column, matrix[row, column], hashes, values, count)
             sound &= finite
         starts[row + 1], bad[row] = count, not sound
+
+
+@kernel
+def _copy_if_plain(indices: Any, data: Any, hashes: U32, values: F32) -> bool:
+    """Nearly always nothing is to be dropped, hashed or refused, and then the copy can run on whole vectors."""
+    odd = u32(0)
+    for at in range(len(data)):
+        index, value = indices[at], data[at]
+        hashes[at], values[at] = index, value
+        odd = u32(odd | u32((u64(index) >= u64(1 << 31)) | (f32(value) == 0) | (not abs(value) <= LARGEST_FLOAT32)))
+    return odd == 0
 
 
 @kernel

@@ -44,6 +44,7 @@ class Rows:
     groups: I32 | None = None  # for each feature, its column or namespace as an index into `group_names`
     group_names: tuple[str, ...] = ()
     ids: Strings | None = None
+    hashes_below: int = 1 << 32  # as far as the reader knows
     size: int = 0  # how much of the input this is, in the units of the progress bar
     origins: Any = None  # on request, what to name the features from: the Spans of text, or the Origins of a table
 
