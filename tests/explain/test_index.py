@@ -269,11 +269,13 @@ def test_the_estimate_holds_where_classes_leave_slots_unused(cli):
     assert table.distinct_features == pytest.approx(len(used), rel=0.25)
 
 
-def test_indices_that_fit_the_table_are_not_called_crowded(cli):
-    lines = [f"{k % 2} {k}:1 {k + 100}:1" for k in range(100)]
-    assert "crowded" not in cli.json("train", write("d.svm", lines), "-o", "m.hl", *ONLINE, "--bits", 8)
+@pytest.mark.parametrize("half", [300, 500])
+def test_indices_that_fit_the_table_are_not_called_crowded(cli, half):
+    lines = [f"{k % 2} {k}:1 {k + half}:1" for k in range(half)]
+    assert "crowded" not in cli.json("train", write("d.svm", lines), "-o", "m.hl", *ONLINE, "--bits", 10)
     table = hashlearn.load("m.hl").table_load()
-    assert (table.distinct_features, table.colliding_share, table.advised_bits) == (200, 0, 8)
+    assert (table.distinct_features, table.colliding_share, table.advised_bits) == (2 * half, 0, 10)
+    assert "crowded" in cli.json("train", "d.svm", *ONLINE, "--bits", 8)
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ def _is_table(path: Path) -> bool:
 def export(
     model: Model, path: Path, data: Data | None, threads: int | None = None, progress: Progress | None = None
 ) -> dict[str, Any]:
-    """A table has a row for each feature of the `data` or of the saved names, else for each slot in use."""
+    """A table has a row for each feature of the `data` or of saved names, if those are all; else for each slot."""
     refuse_kernels(model)
     if isinstance(data, Files) and path.exists() and any(path.samefile(file.path) for file in data.files if file.path):
         raise InputError(f"{path}: this is one of the inputs, and would be overwritten")
@@ -55,7 +55,8 @@ def export(
         small = model.for_predicting()
         small.save(path)
         return {"weights": len(small.learned[0])}
-    batches = _by_name(index_of(model, data, threads, progress)) if data or model.kept_names else _by_slot(model)
+    has_names = data is not None or (model.kept_names is not None and model.kept_names[0].get("complete"))
+    batches = _by_name(index_of(model, data, threads, progress)) if has_names else _by_slot(model)
     with replacing(path) as file:
         write = _write_parquet if path.suffix.lower() in _PARQUET else _write_csv
         return write(batches, model.plan.task == "multiclass", file)
@@ -80,7 +81,7 @@ def _by_slot(model: Model) -> Iterator[_Batch]:
 
 def _by_name(index: Index) -> Iterator[_Batch]:
     yield from _intercepts(index.model, sign=1, count=index.rows, effect=0.0)
-    for part in index.parts() if index.reread else [index]:
+    for part in index.parts():
         entries = part.entries
         for output, label in labelled_outputs(index.model).items():
             for at in _in_batches(len(part)):

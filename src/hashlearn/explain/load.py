@@ -30,14 +30,14 @@ class TableLoad:
 
     @staticmethod
     def of(model: Model, load: float, distinct: float, colliding: float, basis: str, fitting: int = 0) -> "TableLoad":
-        """`fitting` is a number of bits that is known to leave no collision, if any is."""
-        advised = min(_roomy_bits(distinct, model), fitting or MAX_BITS, MAX_BITS)
+        """`fitting` is a number of bits that is known to be enough, if any is."""
+        roomy = max(_roomy_bits(distinct, model), _CHEAP_BITS * (basis == "at least"))
+        advised = min(roomy, fitting or MAX_BITS, MAX_BITS)
         return TableLoad(model.plan.bits, load, round(distinct), colliding, advised, colliding > CROWDED, basis)
 
     def __str__(self) -> str:
-        about, bits = {"counted": ("", ""), "estimated": ("about ", ""), "at least": ("at least ", " or more")}[
-            self.basis
-        ]
+        about = {"counted": "", "estimated": "about ", "at least": "at least "}[self.basis]
+        bits = " or more" * (self.basis == "at least")
         verdict = f"--bits {self.advised_bits}{bits} is advised" if self.advised_bits > self.bits else "there is room"
         return (
             f"{self.load:.1%} full, with {about}{self.distinct_features:,} features; "
@@ -55,26 +55,27 @@ def table_load(model: Model) -> TableLoad:
     refuse_kernels(model)
     slots, expander = 1 << model.plan.bits, model.plan.expander
     load = _load_of_last(slots, model)
-    # Indices and k-mers that fit the table keep their place, so only what was hashed reaches the top of it.
-    top, fitting = max(slots // 16, 1) if expander.keep_indices else slots, 0
-    if isinstance(expander, DnaExpander) and expander.keep_kmers:
-        top, fitting = slots - expander.indices if expander.is_direct else slots, (expander.indices - 1).bit_length()
-    hashed_load = min(_load_of_last(top, model), load)
+    hashed_load = min(_hashed_load(model), load)
     empty = max(1 - hashed_load, 1 / slots)
     hashed = math.log(empty) / math.log1p(-1 / slots) if model.outputs == 1 else _features_of_classes(model, empty)
-    kept = slots * (load - hashed_load) / empty
-    basis = "at least" if hashed_load == 1 else "estimated"
-    if hashed == 0:
-        return TableLoad.of(model, load, kept, 0.0, basis, fitting or model.plan.bits)
-    colliding = (hashed * chance_of_sharing(hashed + kept, model) + kept * hashed_load) / (hashed + kept)
-    return TableLoad.of(
-        model,
-        load,
-        hashed + kept,
-        colliding,
-        basis,
-        fitting and max(fitting, _roomy_bits(hashed * (top < slots), model)),
-    )
+    kept, fitting = slots * (load - hashed_load) / empty, 0 if hashed else model.plan.bits
+    if isinstance(expander, DnaExpander) and expander.keep_kmers:
+        fitting = max((expander.indices - 1).bit_length(), _roomy_bits(hashed * expander.is_direct, model))
+    colliding = (hashed * chance_of_sharing(hashed + kept, model) + kept * hashed_load) / max(hashed + kept, 1)
+    return TableLoad.of(model, load, hashed + kept, colliding, "at least" if hashed_load == 1 else "estimated", fitting)
+
+
+def _hashed_load(model: Model) -> float:
+    """Indices and k-mers that fit the table keep their place, so only what was hashed reaches the top of it."""
+    slots, expander = 1 << model.plan.bits, model.plan.expander
+    if isinstance(expander, DnaExpander) and expander.is_direct:
+        return _load_of_last(slots - expander.indices, model)
+    if not expander.keep_indices:
+        return _load_of_last(slots, model)
+    load = _load_of_last(max(slots // 16, 1), model)
+    if 0 < load < 1:  # hashing would leave so many of the very last slots empty once in a million times
+        return load * (_load_of_last(min(math.ceil(-14 / math.log1p(-load)), slots), model) > 0)
+    return load
 
 
 def _features_of_classes(model: Model, empty: float) -> float:
