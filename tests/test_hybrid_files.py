@@ -28,7 +28,7 @@ def clicks(cli, tmp_path, monkeypatch):
 def on_disk(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(shelf, "scratch_folder", lambda: tmp_path / "scratch")
-    return lambda: monkeypatch.setattr("hashlearn.jobs.caching._MEMORY", 20_000)
+    return lambda: monkeypatch.setattr("hashlearn.jobs.caching.MEMORY", 20_000)
 
 
 def test_a_shelf_gives_back_what_it_was_given(tmp_path):

@@ -1,10 +1,13 @@
 """Array types, and recycled memory for the arrays that each piece of a stream needs."""
 
+import functools
 import mmap
 import os
+import resource
 import weakref
 from collections import defaultdict, deque
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -38,7 +41,7 @@ def recycled(count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     try:
         memory = _spare[size].pop()
     except IndexError:
-        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        memory = _mapped(size)
     array = np.frombuffer(memory, dtype, count)
     weakref.finalize(array, _spare[size].append, memory).atexit = False
     return array
@@ -50,15 +53,38 @@ def mapped_zeros(count: int, dtype: type[Scalar], *, huge_pages: bool = True) ->
     Without huge pages, random access to a large array spends its time on address translation. With them, touching a
     few items makes all of it resident.
     """
-    memory = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
+    memory = _mapped(max(count * np.dtype(dtype).itemsize, 1))
     if huge_pages and hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError):  # the kernel may be built without them
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype, count)
 
 
+def _mapped(size: int) -> mmap.mmap:
+    try:
+        return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError:
+        raise MemoryError(f"{size:,} more bytes cannot be had") from None
+
+
 def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """As much of it as this process may use, under `ulimit` and in a container."""
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(each for each in (machine, *limits, *_group_limits()) if each > 0)
+
+
+@functools.cache
+def _group_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """Of this process's control groups and of those above them, in either version."""
+    limits = []
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controller, group = line.split(":", 2)
+        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+        for folder in (Path(f".{group}"), *Path(f".{group}").parents) if name else ():
+            with suppress(OSError, ValueError):  # it is not mounted, or says "max"
+                limits.append(int((root / controller / folder / str(name)).read_text()))
+    return limits
 
 
 def release_spare_memory() -> None:

@@ -3,21 +3,22 @@
 import json
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal.isal_zlib import crc32
 
 from hashlearn.atomic import replacing
 from hashlearn.cache.batches import Batcher, only_usable
-from hashlearn.cache.shelf import Shelf
+from hashlearn.cache.shelf import Arrays, Shelf, damaged
 from hashlearn.checksum import checksum_of
+from hashlearn.conforming import MALFORMED, conforms, require
 from hashlearn.features.classes import Census, Sighting
-from hashlearn.read.rows import Rows
+from hashlearn.read.rows import NO_GROUP, Rows
 
 _USUAL = (None, None, 1.0, 1.0, 1.0, 0.0, None)  # of the sizes, hashes, values, labels, weights, offsets and groups
 _TRAILER = struct.Struct("<QI")  # where the description starts, and the checksum of all before the trailer
@@ -92,22 +93,26 @@ class RowCache:
     @contextmanager
     def kept(self, path: Path, key: str) -> Iterator[None]:
         """Whatever is added within the block also becomes the file `path`, whole or not at all."""
-        with replacing(path) as file:
-            self.shelf.file = Path(file.name).open("r+b")  # noqa: SIM115
+        with replacing(path) as draft:
+            self.shelf.file = file = os.fdopen(os.dup(draft.fileno()), "r+b")  # it outlives the block
             yield
             description = {
                 "key": key,
                 "entries": self.shelf.entries,
                 "census": self.census.to_json(),
-                "cache": {name: getattr(self, name) for name in ("rows", "features", "notes", "group_names")},
+                "notes": self.notes,
+                "group_names": self.group_names,
             }
             file.seek(self.shelf.stored)
             file.write(json.dumps(description).encode())
+            file.write(_TRAILER.pack(self.shelf.stored, checksum_of(file, file.tell())))
             file.flush()
-            file.write(_TRAILER.pack(self.shelf.stored, checksum_of(self.shelf.file, file.tell())))
 
-    def reopen(self, path: Path, key: str) -> bool:
-        """Take over a kept cache, if it is whole and was made from the same data in the same way."""
+    def reopen(self, path: Path, key: str, check: Callable[[Arrays], None] | None = None) -> bool:
+        """Take over a kept cache, if it is whole and was made from the same data in the same way.
+
+        Whoever has put other things than rows on the shelf gives a `check` for them.
+        """
         if not path.is_file() or (size := path.stat().st_size - _TRAILER.size) <= 0:
             return False
         with path.open("rb") as file:
@@ -120,8 +125,41 @@ class RowCache:
             ):
                 return False
             file.seek(start)
-            description = json.loads(file.read(size - start))
-            self.shelf.file, self.shelf.entries = os.fdopen(os.dup(file.fileno()), "rb"), description["entries"]
-        self.census.merge(description["census"])
-        vars(self).update(description["cache"], group_names=tuple(description["cache"]["group_names"]))
+            try:
+                self._take_over(file, json.loads(file.read(size - start), parse_constant=int), start, check)
+            except MALFORMED:
+                raise damaged(path) from None
         return True
+
+    def has_groups(self, wanted: bool, names: tuple[str, ...]) -> bool:
+        """Whether a kept cache has them as it should. The `names` are known beforehand only for a table."""
+        lengths = {len(layout) for _, layout in self.shelf.entries}
+        return not lengths or (lengths == {len(_USUAL) - (not wanted)} and names in ((), self.group_names))
+
+    def _take_over(self, file: BinaryIO, description: Any, size: int, check: Callable[[Arrays], None] | None) -> None:
+        entries, census, notes, names = (description[part] for part in ("entries", "census", "notes", "group_names"))
+        require(conforms(census["sightings"], list[tuple[float, str, str, float]]), conforms(census["rows"], int))
+        require(*(conforms(notes.get(name, 0), int) for name in ("skipped_rows", "unlabelled_rows")))
+        require(conforms(names, list[str]))
+        self.shelf.take_over(file, entries, size, check or self._check)
+        self.census.merge(census)
+        self.notes, self.group_names = notes, tuple(names)
+        self.rows, self.features = (sum(layout[part][1] for _, layout in entries) for part in (3, 1))
+
+    def _check(self, arrays: Arrays) -> None:
+        sizes, hashes, values, labels, weights, offsets, *groups = arrays
+        check_rows(sizes, hashes, values, [labels, weights, offsets], groups, len(self.group_names))
+        is_known = self.census.overflowed or np.isin(labels, list(self.census.sightings)).all()
+        require(sizes.dtype == np.uint32, is_known, weights.min() > 0)
+
+
+def check_rows(sizes: Any, hashes: Any, values: Any, by_row: Arrays, groups: Arrays, names: int) -> None:
+    """That these arrays from a file fit together. There may be no `groups`."""
+    require(
+        (hashes.dtype, values.dtype) == (np.uint32, np.float32),
+        all(each.dtype == np.float64 and len(each) == len(sizes) for each in by_row),
+        sizes.min(initial=0) >= 0,
+        all(len(each) == sizes.sum(dtype=float) for each in (hashes, values, *groups)),
+    )
+    for each in filter(len, groups):
+        require(each.dtype.kind == "i", each.min() >= NO_GROUP, each.max() < names)

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hashlearn.arrays import U64, recycled
+from hashlearn.conforming import MALFORMED, conforms, require
 from hashlearn.errors import InputError
 from hashlearn.native.intrinsics import trailing_zeros
 from hashlearn.native.jit import kernel, u64
@@ -25,12 +26,17 @@ Entry = tuple[int, list[tuple[str, int, int]]]
 
 _ALIGNMENT = 64
 _WHOLE = -1
+_KINDS = ("|u1", "|i1", "<i2", "<i4", "<u4", "<i8", "<f4", "<f8")
 
 
 def scratch_folder() -> Path:
     """/tmp is often memory, which is what a cache on disk is meant to spare."""
     usable = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
     return Path("/var/tmp" if usable else tempfile.gettempdir())
+
+
+def damaged(path: Path | str) -> InputError:
+    return InputError(f"{path}: the cache is damaged; delete it")
 
 
 class Shelf:
@@ -45,6 +51,8 @@ class Shelf:
         self._held: list[Arrays] = []
         self._room = memory
         self._adding = threading.Lock()
+        self._name, self._unchecked = "", set[int]()  # of a file that was taken over, and its entries
+        self._check: Callable[[Arrays], None] = lambda _: None
 
     def __len__(self) -> int:
         return len(self.entries) if self.file else len(self._held)
@@ -64,9 +72,31 @@ class Shelf:
             self._write(arrays)
             return len(self.entries) - 1
 
+    def take_over(self, file: BinaryIO, entries: list[Entry], size: int, check: Callable[[Arrays], None]) -> None:
+        """What another process has stored, in `size` bytes. Each entry must pass the `check` when it is first read."""
+        require(conforms(entries, list[Entry]))
+        for start, layout in entries:
+            for position, (kind, length, unusual) in enumerate(layout):
+                is_squeezed = self._usual.get(position) is not None
+                require(kind in _KINDS, 0 <= unusual <= length if is_squeezed else unusual == _WHOLE < length)
+            require(0 <= start <= size - sum(_aligned(each) for part in layout for each in _sizes(*part)))
+        self.file, self.entries = os.fdopen(os.dup(file.fileno()), "rb"), entries
+        self._unchecked, self._check, self._name = set(range(len(entries))), check, file.name
+
     def __getitem__(self, number: int) -> Arrays:
         if self.file is None:
             return self._held[number]
+        if number not in self._unchecked:
+            return self._read(number)
+        try:
+            self._check(arrays := self._read(number))
+        except MALFORMED:
+            raise damaged(self._name) from None
+        self._unchecked.discard(number)
+        return arrays
+
+    def _read(self, number: int) -> Arrays:
+        assert self.file is not None
         start, layout = self.entries[number]
         sizes = [size for part in layout for size in _sizes(*part)]
         buffer = recycled(sum(map(_aligned, sizes)), np.uint8)
@@ -78,8 +108,11 @@ class Shelf:
         for position, (kind, length, unusual) in enumerate(layout):
             array = next(parts).view(kind)
             if unusual != _WHOLE:
-                rest, array = array, recycled(length, np.dtype(kind).type)
-                _unsqueeze(next(parts).view(np.uint64), rest, array.dtype.type(self._usual[position]), array)
+                rest, bits, array = array, next(parts).view(np.uint64), recycled(length, np.dtype(kind).type)
+                if number in self._unchecked:
+                    past_the_end = int(bits[-1]) >> length % 64 if length % 64 else 0
+                    require(np.bitwise_count(bits).sum() == unusual, not past_the_end)
+                _unsqueeze(bits, rest, array.dtype.type(self._usual[position]), array)
             arrays.append(array)
         return arrays
 

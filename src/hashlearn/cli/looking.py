@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
+from hashlearn.atomic import path_to
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from
 from hashlearn.cli.outputs import check_output
@@ -139,12 +139,11 @@ def _lasting_data(given: Given) -> Iterator[Files]:
     with ExitStack() as stack:
         for number, file in enumerate(data.files):
             if file.size is None:
-                copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="piped-"))
+                copy = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(
                     sys.stdin.buffer if file.path is None else stack.enter_context(file.path.open("rb")), copy
                 )
-                copy.flush()
-                data.files[number], data.may_stall = _Kept(Path(copy.name), origin=file.name), False
+                data.files[number], data.may_stall = _Kept(path_to(copy), origin=file.name), False
         yield data
 
 

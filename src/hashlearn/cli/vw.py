@@ -36,8 +36,10 @@ class VwCommand(click.Command):
 
 
 def _run(flags: Flags) -> None:
+    from hashlearn.atomic import is_stream
     from hashlearn.cli.outputs import check_output
     from hashlearn.jobs.vw.run import OUTPUTS, cache_path, run
+    from hashlearn.model.file import is_from_vw
     from hashlearn.read.files import STANDARD_INPUT, File
 
     if flags.get("data") == STANDARD_INPUT:
@@ -49,13 +51,15 @@ def _run(flags: Flags) -> None:
     if file.path is None and not options.cache_file and sys.stdin.isatty():
         raise InputError("no data was given; name it with -d, or send it to standard input")
     named = {f"--{name}": flags[name] for name in OUTPUTS if name in flags} | {"the cache": cache_path(options)}
-    outputs = {name: path for name, path in named.items() if path and not str(path).startswith(("/dev/", "stdout"))}
+    is_file = {name: str(path) != "stdout" or name == "--final_regressor" for name, path in named.items()}
+    outputs = {name: path for name, path in named.items() if path and is_file[name]}
     for name, path in outputs.items():
-        # -i and -f may be one file, which is how a model is brought up to date.
-        model = [options.initial_regressor] if options.initial_regressor and name != "--final_regressor" else []
-        check_output(path, [file.path, *model])
+        # -i and -f may be one file, which is how a model is brought up to date. But VW could not read ours.
+        start = options.initial_regressor
+        is_updated = name == "--final_regressor" and start and not is_from_vw(start)
+        check_output(path, [file.path, *([] if is_updated or not start else [start])])
     for (name, path), (other, other_path) in itertools.combinations(outputs.items(), 2):
-        if os.path.realpath(path) == os.path.realpath(other_path):
+        if os.path.realpath(path) == os.path.realpath(other_path) and not is_stream(path):
             raise InputError(f"{name} and {other} name the same file")
     tell = None if options.quiet else lambda text: print(text, file=sys.stderr, flush=True)
     if options.invert_hash:

@@ -62,7 +62,7 @@ class Link:
         self._offers: dict[str, Any] = {}
         self._exchanged: dict[str, list[Any]] = {}
         self._is_ready = self._is_waiting = self._is_meeting = False
-        self._invitation: Message | None = None  # to the tree that stands now
+        self._invitation: tuple[str, Address] | None = None  # the token and the parent, in the tree that stands now
         self._callers: dict[tuple[str, int], socket.socket] = {}  # by their tree's token and their shard
         self._tree: Tree | None = None
         self._trouble: str | None = None
@@ -162,10 +162,10 @@ class Link:
     def failure(self) -> Exception | None:
         return None if isinstance(self._end, Superseded) else self._end
 
-    def _connected(self, invitation: Message | None) -> Tree:
+    def _connected(self, invitation: tuple[str, Address] | None) -> Tree:
         if invitation is None:
             raise Broken("the tree was dissolved before it stood")
-        token, parent = invitation["token"], Address(*invitation["parent"])
+        token, parent = invitation
         if self.shard:
             try:
                 connection = wire.call(parent, self._membership.secret, {"token": token, "shard": self.shard})
@@ -278,11 +278,14 @@ class Link:
                 case "beat":
                     return
                 case "welcome":
-                    self._deadline, self.coordinator_keeps = message["deadline"] or self._deadline, message["keeps"]
+                    self._deadline = float(message["deadline"] or self._deadline)
+                    self.coordinator_keeps = bool(message["keeps"])
                 case "offers":
-                    self._exchanged[message["topic"]] = message["offers"]
+                    self._exchanged[message["topic"]] = [message["offers"][shard] for shard in range(self.shards)]
                 case "tree":
-                    self._invitation, self._is_ready = message, False
+                    host, port = message["parent"]
+                    parent = Address.parse(str(Address(str(host), port)), needs_port=True)
+                    self._invitation, self._is_ready = (str(message["token"]), parent), False
                 case "dissolved":
                     self._first_cause = message["cause"]
                     self._dissolve()

@@ -154,7 +154,7 @@ class Tree:
 
 
 def _chunks(array: NDArray[Any]) -> list[NDArray[Any]]:
-    step = _CHUNK_BYTES // array.itemsize
+    step = max(_CHUNK_BYTES // array.itemsize, 1)
     return [array[first : first + step] for first in range(0, len(array), step)]
 
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from hashlearn.conforming import MALFORMED
 from hashlearn.errors import InputError, quoted
 
 SECRET_VARIABLE = "HASHLEARN_SECRET"
@@ -37,6 +38,7 @@ class Address(NamedTuple):
         with suppress(ValueError):
             parts = urlsplit(f"//{text}")
             if parts.hostname and parts.netloc == text and (parts.port or not needs_port):
+                parts.hostname.encode("idna")  # as looking it up would, which fails on a name like a..b
                 return Address(parts.hostname, parts.port or 0)
         raise InputError(f"{quoted(text)} is not an address; write {'HOST:PORT' if needs_port else 'HOST[:PORT]'}")
 
@@ -112,7 +114,7 @@ class Listener:
             if is_right:
                 self._admit(connection, receive(connection))
                 return
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        except (OSError, *MALFORMED):
             pass
         connection.close()
 
@@ -187,7 +189,7 @@ class Channel:
         try:
             while True:
                 hear(receive(self._connection))
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        except (OSError, *MALFORMED) as error:
             return why(error)
         finally:
             hang_up(self._connection)

@@ -8,6 +8,7 @@ import hashlearn
 from hashlearn import hashing
 from hashlearn.arrays import physical_memory
 from hashlearn.cache.rows import RowCache
+from hashlearn.cache.shelf import damaged
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.targets import Labelling, Targets
@@ -45,6 +46,8 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
     how = (hashlearn.__version__, hashing.IDENTITY, encoder, request, cache.census, counts_only)
     key = digest((how, versions_of(paths)))
     if cache.reopen(path, key):
+        if not cache.has_groups(request.groups, encoder.names):
+            raise damaged(path)
         job.progress.tell(f"Using the cache {path}")
         cache.notes["cache"] = "reused"
         return

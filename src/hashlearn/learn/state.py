@@ -37,6 +37,6 @@ def zero_table(slots: int, width: int, *, crowded: bool = True) -> F32:
     needed = 4 * slots * width
     if needed > (memory := physical_memory()):
         raise InputError(
-            f"the table needs {needed / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f}; lower --bits"
+            f"the table needs {needed / 1e9:.1f} GB, and this process may use {memory / 1e9:.1f}; lower --bits"
         )
     return mapped_zeros(slots * width, np.float32, huge_pages=crowded).reshape(slots, width)

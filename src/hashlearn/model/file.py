@@ -14,6 +14,7 @@ from isal.isal_zlib import crc32
 from hashlearn import hashing
 from hashlearn.atomic import replacing
 from hashlearn.checksum import checksum_of
+from hashlearn.conforming import MALFORMED
 from hashlearn.errors import InputError
 from hashlearn.learn.state import State
 from hashlearn.model.weights import SlotsInUse, Snapshot
@@ -89,7 +90,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
         _verify(file, path)
     try:
         with safe_open(path, "numpy") as stored:
-            description = json.loads(stored.metadata()[_KEY])
+            description = json.loads(stored.metadata()[_KEY], parse_constant=int)  # which refuses NaN
             if description["version"] > FORMAT_VERSION or description["hash"] not in (hashing.IDENTITY, VW_IDENTITY):
                 raise InputError(
                     f"{path}: the model has format {description['version']} and the hash {description['hash']}, but "
@@ -98,7 +99,9 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
             others = set(stored.keys()) - {*Snapshot._fields, "checksum"}
             description["arrays"] = {name: stored.get_tensor(name) for name in others}
             return description, Snapshot(*map(stored.get_tensor, Snapshot._fields))
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except InputError:
+        raise
+    except (SafetensorError, *MALFORMED) as error:
         raise InputError(f"{path}: the model file is malformed ({error})") from None
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, I64, U32
 from hashlearn.cache.batches import taken
+from hashlearn.conforming import MALFORMED, require
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block, row_of
 from hashlearn.features.classes import canonical, sort_key
@@ -22,14 +23,15 @@ from hashlearn.learn.margins import compute_margins
 from hashlearn.learn.perceptron import average
 from hashlearn.learn.rules import CELL, WEIGHT
 from hashlearn.learn.sequences import walkable, without_kmers
-from hashlearn.learn.state import IMPORTANCE, MAX_CLASSES, OUTPUTS, ROWS, State
+from hashlearn.learn.state import IMPORTANCE, OUTPUTS, ROWS, State
+from hashlearn.model.checking import check_plan, check_snapshot
 from hashlearn.model.file import VW_IDENTITY, is_from_vw, read_model, write_model
 from hashlearn.model.looking import Looking
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
-from hashlearn.settings import MAX_BITS, Settings
+from hashlearn.settings import SOLVERS, Settings
 
 
 class Model(Looking):
@@ -238,41 +240,29 @@ def load(path: str | os.PathLike[str], *, loss: str | None = None, quantile: flo
 def _load_own(path: Path) -> Model:
     description, snapshot = read_model(path)
     try:
-        if description["hash"] == VW_IDENTITY:
-            from hashlearn.model.vw_model import VwModel
-
-            return _checked(VwModel.from_json(description, snapshot), snapshot)
-        plan = Plan.from_json(description["plan"], description["arrays"])
-        if "kernel" in description:
-            from hashlearn.model.kernel_model import restored
-
-            return restored(plan, description, snapshot)
-        model = Model(plan, description["classes"], snapshot, description["notes"])
-        model.curve = {name: np.array(each, float).tolist() for name, each in description.get("curve", {}).items()}
-        if "names" in description:
-            kept = {name: array for name, array in description["arrays"].items() if name.startswith("names_")}
-            model.kept_names = description["names"], dict(sorted(kept.items()))
-        return _checked(model, snapshot)
-    except (KeyError, TypeError, ValueError, IndexError):
+        model = _restored(description, snapshot)
+        check_snapshot(snapshot, model.plan, model.names)
+    except MALFORMED:
         raise InputError(f"{path}: the model file is malformed: its parts do not agree") from None
-
-
-def _checked(model: Model, snapshot: Snapshot) -> Model:
-    if not _fits_its_plan(model, snapshot):
-        raise ValueError
     return model
 
 
-def _fits_its_plan(model: Model, snapshot: Snapshot) -> bool:
-    """Kernels check no bounds, so a file must not be able to send them outside the table."""
-    plan = model.plan
-    outputs = plan.outputs(len(model.names))
-    width = WEIGHT + 1 if snapshot.cells.shape[-1] == WEIGHT + 1 else CELL  # the first is for scoring only
-    shapes = [(len(snapshot.slots),), (len(snapshot.slots), width), (outputs, 3), (4,), (4,)]
-    return (
-        [part.shape for part in snapshot] == shapes
-        and [part.dtype for part in snapshot] == [np.uint32, np.float32, np.float64, np.int64, np.float64]
-        and 0 < plan.bits <= MAX_BITS
-        and 0 < model.outputs == outputs <= MAX_CLASSES
-        and int(snapshot.slots.max(initial=0)) < (1 << plan.bits) + outputs - 1
-    )
+def _restored(description: dict[str, Any], snapshot: Snapshot) -> Model:
+    if description["hash"] == VW_IDENTITY:
+        from hashlearn.model.vw_model import VwModel
+
+        return VwModel.from_json(description, snapshot)
+    plan = Plan.from_json(description["plan"], description["arrays"])
+    check_plan(plan, description["classes"])
+    if "kernel" in description:
+        from hashlearn.model.kernel_model import restored
+
+        return restored(plan, description, snapshot)
+    require(plan.solver in SOLVERS, plan.update != "voted-perceptron")
+    model = Model(plan, description["classes"], snapshot, description["notes"])
+    for name, points in description.get("curve", {}).items():
+        model.curve[name] = np.array(points, float).reshape(len(points), 3 if name == "rows" else 2).tolist()
+    if "names" in description:
+        kept = {name: array for name, array in description["arrays"].items() if name.startswith("names_")}
+        model.kept_names = description["names"], dict(sorted(kept.items()))
+    return model

@@ -34,24 +34,32 @@ def _boundary(
     """The end of the last record that ends by `at`."""
     if at <= first or at >= (file.size or 0):
         return max(at, first)
-    width = _WINDOW
     with Path(file.name).open("rb") as text:
-        while True:
-            start = text.seek(max(at - width, first))
-            window = text.read(at - start)
-            known = 0 if start == first or delimiter is None else _outside_quotes(window, delimiter)
-            length = 0 if known is None else after_last_record(padded(window[known:]), len(window) - known)
-            if length or start == first:
-                return start + (known or 0) + length
-            width *= 2
+        start = text.seek(max(at - _WINDOW, first))
+        window = text.read(at - start)
+    known = 0 if start == first or delimiter is None else _outside_quotes(window, bytes([delimiter]))
+    length = 0 if known is None else after_last_record(padded(window[known:]), len(window) - known)
+    if length or start == first:
+        return start + (known or 0) + length
+    with closing(ByteStream(file, span=(first, file.size or 0))) as stream:  # slow, but sure
+        chunker = Chunker(stream)
+        first += chunker.skipped
+        for chunk in chunker.chunks(after_last_record):
+            if first + chunk.length > at:
+                return first + after_last_record(padded(chunk.text[: at - first].tobytes()), at - first)
+            first += chunk.length
+    return first
 
 
-def _outside_quotes(window: bytes, delimiter: int) -> int | None:
-    """A place that is surely in no quoted cell: a quote that closed one would have the end of the cell after it."""
-    if b'"' not in window:
-        return 0
-    opening = re.search(rb'[%b\n] *(") *[^%b" \r\n]' % ((re.escape(bytes([delimiter])),) * 2), window)
-    return opening and opening.start(1)
+def _outside_quotes(window: bytes, delimiter: bytes) -> int | None:
+    """A place in no quoted cell: a quote that closed one would have the end of the cell after it."""
+    escaped, whole_lines = re.escape(delimiter), window[window.find(b"\n") + 1 : window.rfind(b"\n")]
+    if opening := re.search(rb'[%b\n] *(") *[^%b" \r\n]' % (escaped, escaped), window):
+        return opening.start(1)
+    # With no quotes but those of empty cells, this is either rows or the inside of a huge cell. Rows have one width.
+    widths = {line.count(delimiter) for line in whole_lines.split(b"\n") if line.strip()}
+    is_rows = len(widths) == 1 and widths != {0} and b'"' not in whole_lines.replace(b'""', b"")
+    return window.find(b"\n") + 1 if is_rows else None
 
 
 def with_true_lines(message: str, files: Iterable[File]) -> str:

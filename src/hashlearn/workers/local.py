@@ -118,7 +118,7 @@ def _serve_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         os._exit(0)
 
-    with suppress(EOFError, InputError, ClusterError):  # the parent has gone; or has been told, and shows it
+    with suppress(EOFError, pickle.UnpicklingError, InputError, ClusterError):  # the parent has gone, or shows it
         task = pickle.load(sys.stdin.buffer)
         in_background(exit_with_parent)
         task.run()

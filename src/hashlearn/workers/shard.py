@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hashlearn.arrays import release_spare_memory
+from hashlearn.atomic import path_to
 from hashlearn.cache.shelf import scratch_folder
 from hashlearn.cluster.communicator import Communicator, gathered_json
 from hashlearn.errors import InputError
@@ -94,12 +95,13 @@ class Shard(ABC):
 
 
 def as_bytes(model: Model) -> bytes:
-    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
-        model.save(path := Path(folder, _MODEL))
-        return path.read_bytes()
+    with tempfile.TemporaryFile(dir=scratch_folder()) as file:
+        model.save(path_to(file))
+        file.seek(0)
+        return file.read()
 
 
-def from_bytes(file: Any) -> Model:
-    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
-        (path := Path(folder, _MODEL)).write_bytes(file)
-        return load(path)
+def from_bytes(content: Any) -> Model:
+    with tempfile.TemporaryFile(dir=scratch_folder()) as file:
+        file.write(content)
+        return load(path_to(file))

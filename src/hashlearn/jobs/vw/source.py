@@ -11,8 +11,9 @@ import numpy as np
 
 import hashlearn
 from hashlearn.arrays import I64
-from hashlearn.cache.rows import RowCache
+from hashlearn.cache.rows import RowCache, check_rows
 from hashlearn.cache.shelf import Shelf
+from hashlearn.conforming import conforms, require
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.jobs.caching import MEMORY, digest, versions_of
@@ -93,9 +94,12 @@ class Source:
         assert self._kept is not None
         if self._version is None and not (self._file.path is None and self._has_no_input()):
             return False
-        if self._cache.reopen(self._kept, self._key) and self._version in (None, self._cache.notes["version"]):
-            self.name, self.may_stall = self._cache.notes["source"], False
-            return True
+        if self._cache.reopen(self._kept, self._key, self._check):
+            version, source, order = map(self._cache.notes.get, ("version", "source", "order"))
+            is_sound = conforms(order, list[int]) and set(order or ()) <= set(range(len(self._cache)))
+            if is_sound and self._version in (None, version):
+                self.name, self.may_stall = str(source), False
+                return True
         self._cache.close()
         self._cache = self._new_cache()
         return False
@@ -131,6 +135,14 @@ class Source:
         if self._cache.shelf.file is None:  # held in memory, where they would keep the parser's spare room alive
             features = [each.copy() for each in features]
         return [rows.starts, *features, *by_row, groups, names, lengths, text]
+
+    def _check(self, arrays: list[Any]) -> None:
+        starts, hashes, values, labels, weights, offsets, numbers, groups, names, lengths, text = arrays
+        require(starts.dtype == numbers.dtype == lengths.dtype == np.int64, starts[0] == 0, text.dtype == np.uint8)
+        require(conforms(names := json.loads(names.tobytes()), list[str]), len(numbers) == len(labels) > 0)
+        require(len(lengths) in (0, len(labels)), lengths.min(initial=0) >= 0, lengths.sum(dtype=float) == len(text))
+        by_row = [labels, weights, offsets]
+        check_rows(np.diff(starts), hashes, values, by_row, [groups] * self._parsing.with_groups, len(names))
 
     def _fetch(self, place: int) -> Lines:
         starts, hashes, values, labels, weights, offsets, numbers, *others = self._cache.shelf[place]
