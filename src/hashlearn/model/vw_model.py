@@ -56,6 +56,10 @@ class VwModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         return VwModel, (self.plan, self.snapshot(), self.totals, self.lengths, self.first_class)
 
+    @property
+    def description(self) -> dict[str, Any]:
+        return super().description | {"loss": self.plan.loss or "not recorded"}
+
     def number_classes_from(self, first: int | None) -> None:
         """None until a label has shown whether they start at 0 or at 1."""
         self.first_class, classes = first, self.plan.options.oaa or 0
