@@ -26,6 +26,10 @@ from hashlearn.read.files import File
 _TOP, _TOP_BY_CLASS, _SHARERS_SHOWN, _WIDEST_NAME = 20, 5, 3, 200
 
 
+def _figure(number: float | None, sign: str = "") -> str:
+    return "" if number is None else format(number, sign + (".1e" if 0 < abs(number) < 1e-3 else ".4f"))
+
+
 def _print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """The name comes last, where neither its width nor its writing direction can disturb the numbers."""
     lines = [header, *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows)]
@@ -42,8 +46,8 @@ def _print_features(title: str, features: Sequence[Feature], by_class: bool) -> 
     for label in dict.fromkeys(feature.label for feature in features):
         rows: list[Sequence[object]] = []
         for each in (feature for feature in features if feature.label == label):
-            weights = (f"{weight:+.4f}" for weight in [each.contrast] * by_class + [each.weight])
-            numbers = f"{each.effect:.4f}", *weights, each.count, str(each.slot), f"{each.sign:+}"
+            weights = (_figure(weight, "+") for weight in [each.contrast] * by_class + [each.weight])
+            numbers = _figure(each.effect), *weights, each.count, str(each.slot), f"{each.sign:+}"
             rows.append((*numbers, each.name))
             if shown := ", ".join(plain(name, 50) for name in each.shares[:_SHARERS_SHOWN]):
                 more = f" and {each.sharers - _SHARERS_SHOWN:,} more" if each.sharers > _SHARERS_SHOWN else ""
@@ -82,14 +86,14 @@ def inspect(given: Given) -> None:
         report["warning"] = "the names were too many to hold, so rare ones are missing; give the data as files"
     loads = {"table": table_load(model), "table_under_these_rows": index.load}
     if given["json"]:
-        report |= {name: asdict(each) for name, each in loads.items()} | {
-            "importance": list(map(asdict, index.columns))
-        }
-        show(report | {"features": [asdict(each) for features in found.values() for each in features]}, True, False)
+        report |= {name: asdict(each) for name, each in loads.items()}
+        report["importance"] = list(map(asdict, index.columns))
+        report["features"] = [asdict(each) for features in found.values() for each in features]
+        show(report, json=True, quiet=False)
         return
     if not looks_up:
         show(report | {name: str(each) for name, each in loads.items()}, json=False, quiet=False)
-        columns = [(f"{each.importance:.4f}", each.features, each.name) for each in index.columns]
+        columns = [(_figure(each.importance), each.features, each.name) for each in index.columns]
         _print_table("Columns and crosses", ("importance", "features", "name"), columns[: given["top"] or _TOP])
     else:
         show(report, json=False, quiet=True)
@@ -110,13 +114,8 @@ def explain(given: Given) -> None:
         show(report | {"contributions": listed}, json=True, quiet=False)
         return
     show(report, json=False, quiet=False)
-
-    def spelled(number: float | None, form: str) -> str:
-        return "" if number is None else format(number, form)
-
     rows = [
-        (f"{each.contribution:+.4f}", spelled(each.weight, "+.4f"), spelled(each.value, ".4g"), each.name)
-        for each in parts
+        (_figure(each.contribution, "+"), _figure(each.weight, "+"), _figure(each.value), each.name) for each in parts
     ]
     header = ("adds", "weight", *(("value", "feature") if model.is_linear else ("similarity", "support row")))
     _print_table("What adds up to the margin", header, rows)
