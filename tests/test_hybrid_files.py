@@ -152,3 +152,12 @@ def test_ctrl_c_while_reading_still_leaves_a_model(cli, tmp_path):
         assert child.wait(120) == 130
     assert cli.json("eval", "m.hl.partial", "d.vw")["auc"] > 0.8
     assert hashlearn.load("m.hl.partial").rows > 0
+
+
+def test_many_threads_prepare_exactly_what_one_does(cli, clicks, on_disk, monkeypatch):
+    monkeypatch.setattr("hashlearn.cache.batches.BATCH_WORK", 500)
+    on_disk()
+    for threads in 1, 8:  # the one pass of L-BFGS only measures, so the model is the online pass's
+        cli("train", clicks, "--l2", 1, "--passes", 1, "--threads", threads, "-o", f"{threads}.hl")
+    for one, other in zip(hashlearn.load("1.hl").learned[:2], hashlearn.load("8.hl").learned[:2], strict=True):
+        np.testing.assert_array_equal(one, other)

@@ -17,6 +17,11 @@ def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def has_spare_threads(threads: int) -> bool:
+    """With so many, the step that must run in order is the slowest, and is worth splitting between threads."""
+    return threads >= 4
+
+
 def ordered_map(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, *, may_stall: bool = False
 ) -> Generator[Result, None, None]:
@@ -28,20 +33,24 @@ def ordered_map(
 
     Once `close` has returned, no `work` is running and none will start.
     """
-    return _Results(_Line(work, items, room=threads + 3), threads if may_stall else threads - 1, helping=not may_stall)
+    return _Results(_Line(work, items, threads + 3, threads if may_stall else threads - 1), helping=not may_stall)
+
+
+def _work_on(work: Callable[[Item], Result], item: Item) -> Result:
+    try:
+        return work(item)
+    except StopIteration as error:  # it would pass for the end of the items
+        raise RuntimeError("the work raised StopIteration") from error
 
 
 class _Results(Generator[Result, None, None]):
     """Unlike a plain generator, it can be closed while another thread waits in it, as when one map feeds another."""
 
-    def __init__(self, line: "_Line[Any, Result]", workers: int, helping: bool) -> None:
-        self._line, self._unstarted, self._helping = line, workers, helping
+    def __init__(self, line: "_Line[Any, Result]", helping: bool) -> None:
+        self._line, self._helping = line, helping
 
     def send(self, value: None) -> Result:
         try:
-            while self._unstarted:
-                self._unstarted -= 1
-                threading.Thread(target=self._line.serve, daemon=True).start()
             return self._line.next_done(self._helping).take()
         except BaseException:
             self.close()
@@ -75,79 +84,94 @@ class _Outcome(Generic[Result]):
 
 
 class _Line(Generic[Item, Result]):
-    """The results in the making, oldest first. An error waits its turn like any result."""
+    """The results in the making, oldest first. An error waits its turn like any result.
 
-    def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], room: int) -> None:
+    Workers are started, and woken, one at a time as there is work for them. Waking all would make them queue for the
+    GIL ahead of the caller.
+    """
+
+    def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], room: int, workers: int) -> None:
         self._work = work
         self._items = iter(items)
         self._room = room
         self._pending: deque[_Outcome[Result]] = deque()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._for_caller, self._for_workers = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._unstarted, self._idle = workers, 0
         self._working: set[int] = set()  # the threads inside `work`
         self._taking = False  # some thread is inside next(items), or they have ended
         self._closed = False
 
-    def serve(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed or self._has_room())
-                if self._closed:
-                    return
-                self._taking = True
-            self._do_one(passed_on=BaseException)
-
     def next_done(self, helping: bool) -> _Outcome[Result]:
         while True:
-            with self._changed:
+            with self._lock:
                 if self._closed:
                     raise StopIteration
                 if self._pending and self._pending[0].done:
-                    self._changed.notify_all()
-                    return self._pending.popleft()
+                    outcome = self._pending.popleft()
+                    self._call_worker()
+                    return outcome
                 if not (helping and self._has_room()):
-                    self._changed.wait(_WAKE_SECONDS)
+                    self._call_worker()
+                    self._for_caller.wait(_WAKE_SECONDS)
                     continue
                 self._taking = True
             self._do_one(passed_on=Exception)  # Ctrl-C does not wait its turn
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
             self._pending.clear()
-            self._changed.notify_all()
+            self._for_caller.notify_all()
+            self._for_workers.notify_all()
 
     def wait_until_idle(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._working <= {threading.get_ident()})
+        with self._lock:
+            self._for_caller.wait_for(lambda: self._working <= {threading.get_ident()})
 
     def _has_room(self) -> bool:
         return not self._taking and len(self._pending) < self._room
 
+    def _call_worker(self) -> None:
+        if self._idle and self._has_room():
+            self._for_workers.notify()
+        elif self._unstarted and self._has_room() and not self._closed:
+            self._unstarted, self._idle = self._unstarted - 1, self._idle + 1
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                self._for_workers.wait_for(lambda: self._closed or self._has_room())
+                if self._closed:
+                    return
+                self._taking, self._idle = True, self._idle - 1
+            self._do_one(passed_on=BaseException)
+            with self._lock:
+                self._idle += 1
+
     def _do_one(self, passed_on: type[BaseException]) -> None:
         outcome: _Outcome[Result] = _Outcome()
-        with self._changed:
+        with self._lock:
             self._pending.append(outcome)
         try:
             item = next(self._items)  # its StopIteration reaches the caller like any error
             if self._begin_work():
-                outcome.result = self._work_on(item)
+                outcome.result = _work_on(self._work, item)
         except passed_on as error:
             outcome.error = error
         finally:
-            with self._changed:
+            with self._lock:
                 outcome.done = True
                 self._working.discard(threading.get_ident())
-                self._changed.notify_all()
+                if self._closed or self._pending[0] is outcome:
+                    self._for_caller.notify_all()
 
     def _begin_work(self) -> bool:
-        with self._changed:
+        with self._lock:
             self._working.add(threading.get_ident())
             self._taking = False
-            self._changed.notify_all()
+            self._call_worker()
+            if not self._idle and self._has_room():  # the caller may be free to help
+                self._for_caller.notify_all()
             return not self._closed
-
-    def _work_on(self, item: Item) -> Result:
-        try:
-            return self._work(item)
-        except StopIteration as error:  # it would pass for the end of the items
-            raise RuntimeError("the work raised StopIteration") from error

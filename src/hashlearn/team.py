@@ -1,12 +1,15 @@
 """A few threads that each take one share of a job, again and again."""
 
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 1 << 17  # items of a vector
+_STEPS_AHEAD = 3
 
 
 class Team:
@@ -31,3 +34,26 @@ class Team:
 
     def close(self) -> None:
         self._pool.shutdown()
+
+
+class Understudy:
+    """Takes one step of a loop off the caller's thread. The steps still run one at a time, in order."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        self._steps: deque[Future[None]] = deque()
+
+    def do(self, step: Callable[[Item], None], item: Item, in_background: bool) -> None:
+        if not in_background:
+            step(item)
+            return
+        while len(self._steps) >= _STEPS_AHEAD:
+            self._steps.popleft().result()
+        self._steps.append(self._pool.submit(step, item))
+
+    def finish(self) -> None:
+        """Raises the first error that the caller has not yet been given."""
+        steps, self._steps = self._steps, deque()
+        wait(steps)
+        for step in steps:
+            step.result()

@@ -19,6 +19,7 @@ from hashlearn.checksum import checksum_of
 from hashlearn.conforming import MALFORMED, conforms, require
 from hashlearn.features.classes import Census, Sighting
 from hashlearn.read.rows import NO_GROUP, Rows
+from hashlearn.team import Understudy
 
 _USUAL = (None, None, 1.0, 1.0, 1.0, 0.0, None)  # of the sizes, hashes, values, labels, weights, offsets and groups
 _TRAILER = struct.Struct("<QI")  # where the description starts, and the checksum of all before the trailer
@@ -34,16 +35,19 @@ class RowCache:
     notes: dict[str, Any] = field(default_factory=dict)  # about the rows that were left out
     group_names: tuple[str, ...] = ()
     _batcher: Batcher = field(default_factory=Batcher)
+    _writer: Understudy = field(default_factory=Understudy)
 
     @staticmethod
     def empty(source: str, census: Census, memory: int, folder: Path | None = None) -> "RowCache":
         return RowCache(source, census, Shelf(memory, _USUAL, folder))
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Rows, *, in_background: bool = False) -> None:
+        """They can be had again after `flush`."""
         for batch in self._batcher.add(only_usable(rows)):
-            self._store(batch)
+            self._writer.do(self._store, batch, in_background)
 
     def flush(self) -> None:
+        self._writer.finish()
         for batch in self._batcher.flush():
             self._store(batch)
         self.group_names = self._batcher.group_names

@@ -14,6 +14,7 @@ from hashlearn.features.classes import Census
 from hashlearn.features.targets import Labelling, Targets
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.progress import Progress, Tally
+from hashlearn.parallel import has_spare_threads
 from hashlearn.read.data import Data, Files
 from hashlearn.read.encoder import Encoder, Request
 from hashlearn.read.stream import Stream
@@ -69,7 +70,7 @@ def read_into(
                 cache.census.add(rows)
                 rows = amounts.apply(rows) if cache.census.overflowed else rows
                 tally.add(rows)
-                cache.add(rows)
+                cache.add(rows, in_background=has_spare_threads(stream.threads))
                 done += rows.size
                 if size and done and cache.shelf.stored:
                     cache.shelf.check_room(cache.shelf.stored * (size - done) / done)

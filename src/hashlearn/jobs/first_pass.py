@@ -25,6 +25,8 @@ from hashlearn.learn.state import IMPORTANCE, LOSS, State
 from hashlearn.learn.sweep import Batches
 from hashlearn.model.model import Model
 from hashlearn.model.weights import Snapshot
+from hashlearn.parallel import has_spare_threads
+from hashlearn.team import Understudy
 
 
 class FirstPass(NamedTuple):
@@ -58,12 +60,13 @@ def first_pass(
             learner.learn_racing(block)
         return block, -1 if shelf is None else shelf.add(list(block))
 
+    measuring = Understudy()
     order = np.random.default_rng(plan.seed).permutation(len(examples)).tolist()
     job.progress.stage("learning" if online else "measuring", examples.cache.rows)
     try:
         with closing(examples.map(prepare, map(examples.__getitem__, order), job.threads)) as prepared:
             for block, place in prepared:
-                moments.add(block)
+                measuring.do(moments.add, block, in_background=online and has_spare_threads(job.threads))
                 if learner and not racing:
                     learner.learn(block)
                 places.append(place)
@@ -72,6 +75,7 @@ def first_pass(
         if state is None or not places:
             raise
         raise Interrupted(Model(plan, names, by_slot(state, numbering))) from None
+    measuring.finish()
     return FirstPass(Expanded(examples, numbering) if shelf is None else Shelved(shelf, places), moments, state)
 
 

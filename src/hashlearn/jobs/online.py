@@ -19,7 +19,7 @@ from hashlearn.learn.perceptron import MISTAKES, Perceptron, findings
 from hashlearn.learn.state import IMPORTANCE, LOSS, OFFERED
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
-from hashlearn.parallel import ordered_map
+from hashlearn.parallel import has_spare_threads, ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.settings import PERCEPTRONS
 
@@ -101,7 +101,7 @@ class OnlinePass:
             return part.rows, block
 
         # Without crosses, expanding is so quick that it is best done just before learning, while the Block is in cache.
-        threads = job.threads if expander.is_costly or hogwild else 1
+        threads = job.threads if expander.is_costly or hogwild else 1 + has_spare_threads(job.threads)
         seen = 0
         with closing(ordered_map(prepare, parts, threads, may_stall=threads > 1 and job.data.may_stall)) as work:
             for rows, block in work:

@@ -1,6 +1,8 @@
 """What the hybrid settles between reading and learning: idf, the slots in use, the step size and the penalty."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from hashlearn.arrays import F64, U8
 from hashlearn.cache.batches import no_rows, taken
 from hashlearn.cluster.communicator import gathered, summed
 from hashlearn.errors import InputError
+from hashlearn.features.block import Block
 from hashlearn.features.families import (
     BIN,
     CATEGORY,
@@ -36,7 +39,7 @@ from hashlearn.learn.sequences import mean_width, numbered
 from hashlearn.learn.smoothing import Shape
 from hashlearn.learn.tuning import Baseline, baseline
 from hashlearn.model.plan import Plan
-from hashlearn.parallel import ordered_map
+from hashlearn.parallel import has_spare_threads, ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import SAMPLE_ROWS
 from hashlearn.team import Team
@@ -110,24 +113,33 @@ def count(examples: Examples, outputs: int, job: Job) -> Counted:
     if len(cache):
         width = mean_width(cache[0], plan.expander.for_trials)
         wanted = max(min(wanted, _SAMPLE_FEATURES / width, _SAMPLE_PRODUCTS / (width * outputs)), 100)
-    counts, marks, drawn = SlotCounts(plan.bits), FamilyMarks(plan.expander, plan.encoder, plan.is_text), []
+    # Skipped rows must be tallied in order.
+    helpers = job.threads // 2 if has_spare_threads(job.threads) and len(cache) > 50 and not job.skip_bad_rows else 1
+    counts, marks, drawn = SlotCounts(plan.bits, helpers), FamilyMarks(plan.expander, plan.encoder, plan.is_text), []
 
-    def batch(number: int) -> Rows:
+    def fetch(number: int) -> tuple[Rows, Rows]:
         rows = examples[number]
+        return rows, draw(rows, wanted / cache.rows, plan.seed, number)
+
+    def note(rows: Rows, sampled: Rows) -> Rows:
         if job.settings.chooses_l2:
             marks.add(rows)
-        drawn.append(draw(rows, wanted / cache.rows, plan.seed, number))
+        drawn.append(sampled)
         return rows
 
+    def counted(block: Block) -> Block:
+        counts.add(block)
+        return block
+
     rows = features = kmers = 0
-    expander, batches = plan.expander, map(batch, range(len(cache)))
+    expander = plan.expander
+    batches: Iterator[Rows] = itertools.starmap(note, ordered_map(fetch, range(len(cache)), helpers))
     if isinstance(dna := expander, DnaExpander) and cache.rows * plan.labelling.downsample > 2 * BUCKETS:
         for kind in "hashed", "exact", "spectra":  # so many rows leave few of their slots empty
             counts.assume(dna.slots_of(kind), often=kind != "hashed")
         expander, batches, kmers = dna.others, map(dna.without_dna, batches), dna.most_kmers
     job.progress.stage("counting", cache.rows)
-    for block in examples.map(lambda block: block, batches, job.threads, expander):
-        counts.add(block)
+    for block in examples.map(counted, batches, job.threads, expander):
         rows, features = rows + len(block.weights), features + len(block.slots) + kmers * len(block.weights)
         job.progress.advance(len(block.weights), len(block.weights))
     sample = shuffled_by_content(drawn, plan.seed) if drawn else no_rows()

@@ -4,6 +4,7 @@ Vectors, and whatever travels between workers, then cover only those slots; and 
 few cache lines and pages.
 """
 
+import queue
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from hashlearn.features.block import LOOKAHEAD, Block
 from hashlearn.native.intrinsics import prefetch
 from hashlearn.native.jit import i64, inline, kernel, u64
 
+_COUNTING_BYTES = 1 << 26
 _OFTEN = 255  # counts stop here
 _RANKS = np.array([0 if count == _OFTEN else 9 - count.bit_length() for count in range(_OFTEN + 1)], np.uint8)
 
@@ -44,11 +46,21 @@ class Numbering(NamedTuple):
 
 
 class SlotCounts:
-    def __init__(self, bits: int) -> None:
-        self._counts = mapped_zeros(max(1 << bits, 64), np.uint8)
+    """Any thread may add. As many as `at_once` do so without waiting, each in a table of its own."""
+
+    def __init__(self, bits: int, at_once: int = 1) -> None:
+        tables = max(min(at_once, _COUNTING_BYTES >> bits), 1)
+        self._counts, *self._others = (mapped_zeros(max(1 << bits, 64), np.uint8) for _ in range(tables))
+        self._free: queue.SimpleQueue[U8] = queue.SimpleQueue()
+        for table in self._counts, *self._others:
+            self._free.put(table)
 
     def add(self, block: Block) -> None:
-        _count(block.slots, self._counts)
+        table = self._free.get()
+        try:
+            _count(block.slots, table)
+        finally:
+            self._free.put(table)
 
     def assume(self, runs: Iterable[U32], *, often: bool) -> None:
         """These slots occur, though no Block may show them."""
@@ -57,6 +69,8 @@ class SlotCounts:
 
     def numbering(self, outputs: int, cluster: Communicator) -> Numbering:
         """Of the slots that occur on any worker."""
+        while self._others:
+            self._counts += np.minimum(self._others.pop(), _OFTEN - self._counts)
         firsts = united(cluster, self._counts).astype(np.uint32)
         cluster.allreduce(counts := self._counts[firsts], "max")
         ranks = _RANKS[counts]
