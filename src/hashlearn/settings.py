@@ -9,6 +9,7 @@ from typing import Any
 from hashlearn.errors import InputError, quoted
 
 MAX_BITS = 30
+MAX_CLASSES = 10_000
 MAX_THREADS = 1024
 MAX_WORKERS = 10_000
 MAX_BUDGET = 1_000_000

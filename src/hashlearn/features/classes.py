@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashlearn.errors import InputError, listed, quoted
-from hashlearn.learn.state import MAX_CLASSES
 from hashlearn.read.rows import WORD_CODES, Rows
-from hashlearn.settings import LOSSES_BY_TASK, PERCEPTRONS, Settings
+from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, PERCEPTRONS, Settings
 
 FEW_INTEGERS = 30
 _TRUE_LIKE = ("1", "true", "t", "yes", "y", "positive", "pos")

@@ -11,10 +11,9 @@ from hashlearn.arrays import F64, Mask
 from hashlearn.errors import InputError, listed, quoted, suggestion
 from hashlearn.features.classes import Census, canonical, is_positive, number_in
 from hashlearn.hashing import mix
-from hashlearn.learn.state import MAX_CLASSES
 from hashlearn.native.jit import f64, kernel, u64
 from hashlearn.read.rows import WORD_CODES, Rows
-from hashlearn.settings import Settings
+from hashlearn.settings import MAX_CLASSES, Settings
 
 LARGEST_AMOUNT = 1e15  # a squared error must fit the float32 accumulators
 _ZERO_SPELLINGS = {"0", "-1"}

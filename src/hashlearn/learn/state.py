@@ -7,8 +7,7 @@ import numpy as np
 from hashlearn.arrays import F32, F64, I64, mapped_zeros, physical_memory
 from hashlearn.errors import InputError
 from hashlearn.learn.rules import CELL
-
-MAX_CLASSES = 10_000
+from hashlearn.settings import MAX_CLASSES
 
 ROWS, FEATURES, OUTPUTS, OFFERED = range(4)  # `counts`; the last is rows before down-sampling, if there is any
 IMPORTANCE, LOSS, SQUARED_LENGTH, LABEL_UNITS = range(4)  # `sums`, each weighted by importance

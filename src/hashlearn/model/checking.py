@@ -6,13 +6,13 @@ from hashlearn.conforming import conforms, require
 from hashlearn.features.idf import IDF_KEYS, Idf
 from hashlearn.features.targets import Names
 from hashlearn.learn.rules import CELL, WEIGHT
-from hashlearn.learn.state import MAX_CLASSES, OUTPUTS
+from hashlearn.learn.state import OUTPUTS
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot
 from hashlearn.read.dates import ORDERS
 from hashlearn.read.dna import MAX_LETTERS
 from hashlearn.read.encoder import INPUT_NAMES, KINDS, Encoder, Field
-from hashlearn.settings import LOSSES_BY_TASK, PERCEPTRONS, Columns, Settings, parse_crosses
+from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, PERCEPTRONS, Columns, Settings, parse_crosses
 
 _PLACE_OF_ROLE = {**dict.fromkeys(KINDS, 0), "text": 1, "list": 1, "letters": 1, "dna": 2}  # among the fields
 

@@ -80,3 +80,9 @@ class Looking:
         from hashlearn.explain.inputs import as_data
 
         return as_data(self._looked_at, X)
+
+
+def summary_for_notebook(model: "Model") -> str:
+    from hashlearn.explain.notebook import summary_html
+
+    return summary_html(model)

@@ -26,7 +26,7 @@ from hashlearn.learn.sequences import walkable, without_kmers
 from hashlearn.learn.state import IMPORTANCE, OUTPUTS, ROWS, State
 from hashlearn.model.checking import check_plan, check_snapshot
 from hashlearn.model.file import VW_IDENTITY, is_from_vw, read_model, write_model
-from hashlearn.model.looking import Looking
+from hashlearn.model.looking import Looking, summary_for_notebook
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
@@ -58,9 +58,7 @@ class Model(Looking):
         return Model, (self.plan, self.names, learned), {"curve": self.curve, "kept_names": self.kept_names}
 
     def _repr_html_(self) -> str:
-        from hashlearn.explain.notebook import summary_html
-
-        return summary_html(self)
+        return summary_for_notebook(self)
 
     @property
     def _looked_at(self) -> "Model":

@@ -12,10 +12,10 @@ from hashlearn.explain.index import Index
 from hashlearn.explain.indexing import build_index
 from hashlearn.jobs.progress import Progress
 from hashlearn.jobs.scoring import evaluate
-from hashlearn.learn.state import MAX_CLASSES
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data
 from hashlearn.read.rows import Rows
+from hashlearn.settings import MAX_CLASSES
 
 _SAMPLE_CELLS = 1 << 21
 
