@@ -66,6 +66,7 @@ def test_sparse_products_are_exact_at_any_density(seed, dtype, density, rows):
 def test_the_gaussian_width_follows_the_data_wherever_it_lies():
     np.testing.assert_allclose(Gaussian()(X * 1000 + 1e9), Gaussian()(X), atol=1e-8)
     assert np.median(Gaussian()(X)) == pytest.approx(np.exp(-2), rel=0.1)
+    np.testing.assert_allclose(Gaussian(1)(np.vstack([[1e12] * 6, X]))[1:, 1:], Gaussian(1)(X), atol=1e-12)
     assert Gaussian()(np.ones((3, 2))).tolist() == [[1] * 3] * 3
 
 

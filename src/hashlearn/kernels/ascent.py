@@ -50,7 +50,7 @@ class Ascent:
     def __init__(self, problem: Problem, examples: Examples, random: np.random.Generator) -> None:
         self._problem, self._examples, self._random = problem, examples, random
         self._kernel = problem.kernel + problem.constant
-        self._duals = np.zeros((examples.rows, problem.outputs), np.float32)
+        self._duals = np.zeros((examples.rows, problem.outputs))
         self._margins = np.full(examples.rows, -np.inf, np.float32)  # each row's least y·f(x) after its last step
         self._support, self._numbers = Support(problem.threads), np.zeros(0, np.int64)
         self._factor: Matrix = None  # of the centres' Gram matrix, once they are fixed
@@ -67,6 +67,7 @@ class Ascent:
 
     def run(self, chosen: Mask, tolerance: float, tell: Callable[[int], None]) -> float:
         """One pass over the `chosen` rows. Returns how far the margins that matter had drifted since the last one."""
+        was_exact = self.is_exact
         squares, rows, total, steps = 0.0, 0, np.zeros(1), 0
         for batch in self._examples.batches(BATCH, self._random, chosen):
             drifts = self._step(batch, tolerance)
@@ -78,9 +79,12 @@ class Ascent:
             tell(len(batch.targets))
         if self.is_exact:
             self._prune(leaving=math.inf)
-        elif steps:  # the latest f leans towards the latest batch
-            self._averaged = total / steps
-        return math.sqrt(squares / max(rows, 1))
+        if self.is_exact or not steps:
+            return math.sqrt(squares / max(rows, 1))
+        # The latest f leans towards the latest batch, and duals go on drifting outside the span, where f is not.
+        before, self._averaged = self._averaged, total / steps
+        moved = self._factor @ (self._factor.T @ (self._averaged - before).astype(self._factor.dtype))
+        return math.inf if was_exact else math.sqrt(np.square(moved).mean())
 
     def scores(self, batch: Batch) -> F64:
         """By output, then by row."""
@@ -89,7 +93,7 @@ class Ascent:
         return self._support.scores(against, weights, np.zeros((self._problem.outputs, len(batch.targets))))
 
     def result(self) -> Expansion:
-        weights = self._duals[self._numbers].astype(np.float64) if self.is_exact else self._averaged
+        weights = self._duals[self._numbers] if self.is_exact else self._averaged
         return Expansion(self._support.points, self._numbers, weights, self._problem.constant * weights.sum(axis=0))
 
     def _step(self, batch: Batch, tolerance: float) -> F64:
@@ -116,7 +120,7 @@ class Ascent:
             else:
                 changes = np.zeros_like(before, problem.dtype)
                 changes[moving] = after - before[moving]
-                self._projected = self._projected + self._coordinates(values @ changes)
+                self._projected = np.add(self._projected, self._coordinates(values @ changes), dtype=np.float64)
         return np.asarray(np.minimum(drifts[matters], 1))
 
     def _margins_of(self, batch: Batch, scores: Matrix) -> F64:
@@ -133,11 +137,12 @@ class Ascent:
             self._random.permuted(np.tile(np.arange(len(batch.targets)), (_ORDERS, 1)), axis=1),
             int(np.clip(_WORK / (scores.size * len(batch.targets)), *_SWEEPS)),
             tolerance / 4,
-            np.ascontiguousarray(self._duals[batch.numbers].T, np.float64),
+            np.ascontiguousarray(self._duals[batch.numbers].T),
             scores,
             scores.copy(),
             np.zeros(scores.shape),
         )
+        finite(part.gram.diagonal(), problem.kernel)
         if problem.ranks_classes:
             solve_all_classes(part, batch.targets)
         else:
@@ -145,7 +150,7 @@ class Ascent:
             threads = min(problem.threads, len(y))
             list(ordered_map(lambda k: solve_one_output(loss, part, k, y[k]), range(len(y)), threads))
         self._margins[batch.numbers] = self._margins_of(batch, scores)
-        return part.duals.T.astype(np.float32)
+        return part.duals.T
 
     def _prune(self, leaving: float) -> None:
         """Drop the centres whose duals are zero. If more than `leaving` are left, fix the centres."""
@@ -162,7 +167,7 @@ class Ascent:
     def _fix_centres(self, used: I64) -> None:
         """They are drawn in proportion to their duals: the very largest would be mostly mislabelled rows."""
         problem, support, duals = self._problem, self._support, self._duals[self._numbers]
-        luck = self._random.exponential(size=len(used)) / np.abs(duals[used]).sum(axis=1, dtype=np.float64)
+        luck = self._random.exponential(size=len(used)) / np.abs(duals[used]).sum(axis=1)
         self._keep(used[np.argsort(luck)[: problem.centres]])
         centres = self._support.points
         values = np.zeros((problem.outputs, count(centres)))
@@ -175,4 +180,9 @@ class Ascent:
     def _coordinates(self, at_centres: Matrix) -> F64:
         """The weights of the function in the centres' span that has these values at them."""
         values = at_centres.astype(self._factor.dtype)
+        if values.shape[1] == 1:  # LAPACK is slow for one column
+            solve = linalg.get_blas_funcs("trsv", [values])
+            return np.asarray(solve(self._factor, solve(self._factor, values[:, 0], lower=1), lower=1, trans=1))[
+                :, None
+            ]
         return np.asarray(linalg.cho_solve((self._factor, True), values, check_finite=False), np.float64)

@@ -55,7 +55,8 @@ def signs(targets: F64, outputs: int) -> F64:
 
 def precision_for(kernel: Kernel, sample: Points) -> Any:
     """float32 is twice as quick, and learning can bear it where no value is large or the difference of large ones."""
-    is_safe = isinstance(kernel, Gaussian) and (kernel.gamma or 0) * squared_lengths(sample).mean() <= _SAFE_EXPONENT
+    gamma = (kernel.gamma or 0) if isinstance(kernel, Gaussian) else 0
+    is_safe = 1e-20 < gamma < 1e20 and gamma * squared_lengths(sample).mean() <= _SAFE_EXPONENT
     return np.float32 if is_safe else np.float64
 
 

@@ -18,6 +18,7 @@ from hashlearn.native.jit import kernel
 from hashlearn.settings import MAX_BITS
 
 _WIDTH_SAMPLE = 512
+_TYPICAL_AMONG = 63
 _FAR = 100  # of gamma·‖x‖²
 _LEAST_EXPONENTS = {4: -60.0, 8: -660.0}  # by the size of a float: arithmetic on subnormal numbers crawls
 
@@ -84,7 +85,7 @@ class Gaussian(Kernel):
         if self.gamma is not None:
             return self
         sample = X[np.random.default_rng(0).permutation(count(X))[:_WIDTH_SAMPLE]]
-        sample = _moved(sample, sample[:1].astype(np.float64))
+        sample = _moved(sample, _typical(sample))
         lengths = squared_lengths(sample)
         sums = lengths[:, None] + lengths
         distances = sums - 2 * products_with(sample, np.float64)(sample)
@@ -95,8 +96,8 @@ class Gaussian(Kernel):
 
     def against(self, Y: Points, dtype: Any = np.float64) -> Against:
         # Far from the origin, ‖x‖² + ‖y‖² − 2·x·y would lose the distance to rounding.
-        is_far = (self.gamma or 0) * squared_lengths(Y[:1])[0] > _FAR
-        origin = Y[:1].astype(np.float64) if is_far else None
+        typical = _typical(Y)
+        origin = typical if (self.gamma or 0) * squared_lengths(typical)[0] > _FAR else None
         Y = _moved(Y, origin)
         products, by_column = products_with(Y, dtype), squared_lengths(Y).astype(dtype)
         constants = np.array([self.gamma, _LEAST_EXPONENTS[by_column.itemsize], 0], dtype)
@@ -141,6 +142,13 @@ class Hashed(Kernel):
         hashes = X.indices.astype(np.uint32) ^ np.uint32(hash_name("", self.seed))
         slots, signs = Expander(self.bits).place(hashes, np.ones(X.nnz, np.float32))
         return with_indices(slots, X.data * signs, X.indptr, 1 << self.bits)
+
+
+def _typical(X: Points) -> Points:
+    """A row that is no outlier."""
+    few = X[:_TYPICAL_AMONG]
+    middle = np.argsort(squared_lengths(few))[(count(few) - 1) // 2]
+    return few[middle : middle + 1].astype(np.float64)
 
 
 def _moved(X: Points, origin: Points | None) -> Points:
