@@ -14,8 +14,9 @@ from hashlearn.jobs.scoring import Scoring
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.custom import Precomputed
 from hashlearn.kernels.factoring import blas_threads
-from hashlearn.kernels.formula import AUTOMATIC, as_kernel
+from hashlearn.kernels.formula import as_kernel
 from hashlearn.kernels.perceptron import Mistakes
+from hashlearn.kernels.vectors import Gaussian
 from hashlearn.model.kernel_model import KernelModel
 from hashlearn.read.data import Data
 from hashlearn.read.memory import InMemory
@@ -92,7 +93,7 @@ class _WithKernel(Estimator):
         matrix = data.X if isinstance(data, InMemory) else None
         is_matrix = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
         if not self._is_precomputed:
-            kernel = AUTOMATIC if self.kernel is None else self.kernel
+            kernel = Gaussian() if self.kernel is None else self.kernel
             if is_matrix and callable(kernel):
                 kernel = as_kernel(kernel).for_matrices(self.n_features_in_, isinstance(matrix, np.ndarray))
             return data, replace(settings, kernel=kernel)
@@ -185,4 +186,4 @@ class KernelPerceptron(_WithKernel, Classifier):
 
     def _task(self, settings: Settings, known: list[Any]) -> Settings:
         update = "voted-perceptron" if self.voted else "perceptron" if self.averaged else "plain-perceptron"
-        return replace(super()._task(settings, known), update=update, kernel=AUTOMATIC)
+        return replace(super()._task(settings, known), update=update)

@@ -1,7 +1,8 @@
 """What a kernel model settles before learning: the options that apply, the encoder, the width and the penalty."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from hashlearn.jobs.kernel_examples import CachedExamples
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.choosing import SAMPLE, choose, stratified
 from hashlearn.kernels.custom import Function, Precomputed
-from hashlearn.kernels.formula import AUTOMATIC, as_kernel
+from hashlearn.kernels.formula import as_kernel
 from hashlearn.kernels.relevance import relevances
 from hashlearn.kernels.support import Batch, signs
 from hashlearn.kernels.vectors import Gaussian, Polynomial
+from hashlearn.model.kernel_model import KernelModel
 from hashlearn.model.kernel_space import Space, for_distances
 from hashlearn.model.plan import Plan
 from hashlearn.read.encoder import INPUT_NAMES, Encoder
@@ -45,6 +47,14 @@ class Settled(NamedTuple):
     l2: float
     scale: float  # a typical K(x, x)
     sample: Batch
+
+
+Learned = tuple[KernelModel, dict[str, Any]]  # and what to report
+
+
+def telling(job: Job, stage: str, rows: int) -> Callable[[int], None]:
+    job.progress.stage(stage, rows)
+    return lambda done: job.progress.advance(done, done)
 
 
 def is_perceptron(job: Job) -> bool:
@@ -75,7 +85,7 @@ def refuse_misfits(job: Job) -> None:
 def asked_kernel(job: Job) -> Kernel:
     """The bare word `polynomial` scales the rows as a whole, except for a perceptron, which keeps to the textbook."""
     given = job.settings.kernel
-    kernel = Gaussian() if given is None or str(given) == AUTOMATIC else as_kernel(given)
+    kernel = as_kernel(given)
     if isinstance(kernel, Precomputed) and kernel.gram is None:
         raise InputError("--kernel precomputed is for Python, where `fit` takes the matrix")
     is_bare = isinstance(kernel, Polynomial) and isinstance(given, str) and "(" not in given

@@ -55,14 +55,14 @@ class Ascent:
         self._support, self._numbers = Support(problem.threads), np.zeros(0, np.int64)
         self._factor: Matrix = None  # of the centres' Gram matrix, once they are fixed
         self._projected: F64 = np.zeros((0, problem.outputs))
-        self._averaged = self._projected
+        self._averaged, self._drift = self._projected, 0.0
 
     @property
     def is_exact(self) -> bool:
         return self._factor is None
 
     def nearer_than(self, margin: float) -> Mask:
-        """The rows that were when they were last seen, and those that f leans on."""
+        """The rows whose margins were below this when they were last seen, and those that f leans on."""
         return np.asarray((self._margins < margin) | self._duals.any(axis=1))
 
     def run(self, chosen: Mask, tolerance: float, tell: Callable[[int], None]) -> float:
@@ -84,7 +84,8 @@ class Ascent:
         # The latest f leans towards the latest batch, and duals go on drifting outside the span, where f is not.
         before, self._averaged = self._averaged, total / steps
         moved = self._factor @ (self._factor.T @ (self._averaged - before).astype(self._factor.dtype))
-        return math.inf if was_exact else math.sqrt(np.square(moved).mean())
+        self._drift = max(math.sqrt(np.square(moved).mean()), self._drift / 4)  # one quiet pass can be luck
+        return math.inf if was_exact else self._drift
 
     def scores(self, batch: Batch) -> F64:
         """By output, then by row."""
@@ -120,7 +121,7 @@ class Ascent:
             else:
                 changes = np.zeros_like(before, problem.dtype)
                 changes[moving] = after - before[moving]
-                self._projected = np.add(self._projected, self._coordinates(values @ changes), dtype=np.float64)
+                self._projected = self._projected + self._coordinates(values @ changes)
         return np.asarray(np.minimum(drifts[matters], 1))
 
     def _margins_of(self, batch: Batch, scores: Matrix) -> F64:
@@ -180,9 +181,8 @@ class Ascent:
     def _coordinates(self, at_centres: Matrix) -> F64:
         """The weights of the function in the centres' span that has these values at them."""
         values = at_centres.astype(self._factor.dtype)
-        if values.shape[1] == 1:  # LAPACK is slow for one column
-            solve = linalg.get_blas_funcs("trsv", [values])
-            return np.asarray(solve(self._factor, solve(self._factor, values[:, 0], lower=1), lower=1, trans=1))[
-                :, None
-            ]
-        return np.asarray(linalg.cho_solve((self._factor, True), values, check_finite=False), np.float64)
+        if values.shape[1] > 1:
+            return np.asarray(linalg.cho_solve((self._factor, True), values, check_finite=False), np.float64)
+        solve = linalg.get_blas_funcs("trsv", [values])  # far quicker for one column
+        halfway = solve(self._factor, values[:, 0], lower=True)
+        return np.asarray(solve(self._factor, halfway, lower=True, trans=1)[:, None], np.float64)

@@ -11,7 +11,6 @@ from hashlearn.kernels.custom import Function, Precomputed
 from hashlearn.kernels.strings import Spectrum, WeightedDegree
 from hashlearn.kernels.vectors import Gaussian, Hashed, Linear, Polynomial
 
-AUTOMATIC = "auto"  # the default kernel, with the order of the rows left to the learner too
 _MAX_LENGTH = 2000
 _KINDS = Gaussian, Linear, Polynomial, Hashed, Spectrum, WeightedDegree, Constant, Exp, Normalized
 _BY_NAME: dict[str, type[Kernel]] = {kind.name: kind for kind in _KINDS}
