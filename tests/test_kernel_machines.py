@@ -76,9 +76,9 @@ def assert_same_up_to_calibration(ours, theirs, tolerance):
 @pytest.mark.parametrize("budget", [None, 12])
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared"])
 def test_each_loss_reaches_the_optimum_of_a_linear_solver_on_the_features(loss, budget):
-    (X, y), kernel = moons(2100), Gaussian(1.0)
+    (X, y), kernel = moons(2100 if budget is None else 300), Gaussian(1.0) * 1  # a product is worked in float64
     ours = KernelClassifier(
-        kernel=kernel, loss=loss, l2=2, tol=2e-4 if budget else 2e-3, passes=300, budget=budget
+        kernel=kernel, loss=loss, l2=2, tol=1e-5 if budget else 2e-3, passes=400, budget=budget
     ).fit(X, y)
     assert ours.report_["exact"] == (budget is None) and len(ours.support_) <= (budget or len(X))
     centres = X[ours.support_] if budget else X[:400]

@@ -55,7 +55,7 @@ class Ascent:
         self._support, self._numbers = Support(problem.threads), np.zeros(0, np.int64)
         self._factor: Matrix = None  # of the centres' Gram matrix, once they are fixed
         self._projected: F64 = np.zeros((0, problem.outputs))
-        self._averaged, self._drift = self._projected, 0.0
+        self._averaged = self._projected
 
     @property
     def is_exact(self) -> bool:
@@ -84,8 +84,7 @@ class Ascent:
         # The latest f leans towards the latest batch, and duals go on drifting outside the span, where f is not.
         before, self._averaged = self._averaged, total / steps
         moved = self._factor @ (self._factor.T @ (self._averaged - before).astype(self._factor.dtype))
-        self._drift = max(math.sqrt(np.square(moved).mean()), self._drift / 4)  # one quiet pass can be luck
-        return math.inf if was_exact else self._drift
+        return math.inf if was_exact else math.sqrt(np.square(moved).mean())
 
     def scores(self, batch: Batch) -> F64:
         """By output, then by row."""

@@ -12,7 +12,7 @@ from hashlearn.kernels.calibration import calibrate
 from hashlearn.kernels.support import Examples, Expansion
 
 _FOLDS = 5
-_ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 10_000
+_ENOUGH_HELD_OUT, _MOST_HELD_OUT = 800, 10_000
 _ROUGHER = 4  # times the tolerance will do for calibrating
 _NEAR, _WITHIN_REACH = 1.02, 1.25  # hinge margins under which a row is visited in every pass, and in a wide one
 
