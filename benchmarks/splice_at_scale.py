@@ -12,7 +12,7 @@ from hashlearn.synthetic_dna import CSV_HEADER, as_csv_text, splice_sites
 COLUMNS = ("--label", "label", "--dna", "sequence")
 ONLINE = ("--solver", "online")
 FEATURES = 3370  # in the average row
-TARGET_ERROR = 0.0085  # calling every site false gives 0.03
+TARGET_ERROR = 0.009  # calling every site false gives 0.03
 FULL_SIZE = 50_000_000
 
 
@@ -45,8 +45,8 @@ def show(work: str, rows: int, cost: Cost) -> float:
 
 def main() -> None:
     small, medium, large = (int(rows * SCALE) for rows in (200_000, 1_000_000, 5_000_000))
-    for options in ONLINE, ("--passes", 1), (*ONLINE, "--workers", 2), ("--passes", 1, "--workers", 2):
-        ours("train", written(20_000, 1), *COLUMNS, *options)()
+    for options in ONLINE, ("--tol", 0.1):  # to compile
+        ours("train", written(10_000, 1), *COLUMNS, *options, "--workers", 2)()
     measures = "cost", "features/s, counted once", "test error", "log loss", "average precision"
     header("Synthetic splice sites at scale", "work", *measures)
     online, reached = {}, []

@@ -207,11 +207,18 @@ def tune(plan: Plan, classes: int, sample: Sequence[Rows], job: Job) -> Plan:
         return float(learner.state.sums[LOSS])
 
     first, least = tuning.first_rate(plan.update, blocks, units, squared_slope, float(weights.mean()))
-    first *= 8 if plan.screened else 1  # of so many k-mers, nearly all are rare
+    first *= 4 if plan.screened else 1  # of so many k-mers, nearly all are rare
+    # A short trial without the hashed k-mers favours rates that a long run pays for.
+    most = first if plan.screened and len(y) >= _TRIAL_ROWS else math.inf
     if len(y) < _TRIAL_ROWS:  # few rows show little signal, and later ones may have more
         least = max(least, first / 2) if plan.update != "sgd" else least
     worth_threads = job.threads if sum(len(block.slots) for block in blocks) * outputs > 100_000 else 1
-    return replace(plan, rate=tuning.downhill(progressive_loss, first, least, worth_threads))
+    return replace(
+        plan,
+        rate=tuning.downhill(
+            lambda rate: progressive_loss(rate) if rate <= most else math.inf, first, least, worth_threads
+        ),
+    )
 
 
 def _trial(plan: Plan, sample: Sequence[Rows], outputs: int) -> tuple[Plan, list[Block]]:
