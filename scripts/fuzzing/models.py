@@ -89,7 +89,12 @@ def model() -> Check:
         f"t.vw --task regression --cross site:note {_ONLINE}",
         f"t.svm --update perceptron {_ONLINE}",
     )
-    return _own(models, (*_SCORE, *_SCORE, *_LOOK, _RESUME, _RESUME))
+    going_on = "train {} --cross site:note --bits 10 --l2 1 --passes 4 --checkpoint m.hl"
+    Path("m.hl").unlink()
+    command(going_on.format("t.vw"), "--passes", "2", "--quiet")
+    checkpoint = _own([("t.vw", Path("m.hl").read_bytes())], (going_on,))
+    finished = _own(models, (*_SCORE, *_SCORE, *_LOOK, _RESUME, _RESUME))
+    return lambda random: (checkpoint if random.random() < 0.1 else finished)(random)
 
 
 def kernel_model() -> Check:

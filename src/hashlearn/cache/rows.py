@@ -147,6 +147,7 @@ class RowCache:
         require(conforms(names, list[str]))
         self.shelf.take_over(file, entries, size, check or self._check)
         self.census.merge(census)
+        require(check or self.census.overflowed or self.census.sightings or not entries)
         self.notes, self.group_names = notes, tuple(names)
         self.rows, self.features = (sum(layout[part][1] for _, layout in entries) for part in (3, 1))
 

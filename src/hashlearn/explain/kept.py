@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hashlearn.conforming import MALFORMED, conforms
 from hashlearn.errors import InputError
 from hashlearn.explain.census import MOST_NAMES, REGISTERS, Entries
 from hashlearn.explain.importance import Sources
@@ -66,10 +67,10 @@ def kept_index(model: Model) -> Index | None:
         entries = Entries._make(arrays[f"names_{name}"] for name in Entries._fields)
         sources = Sources(model.outputs)
         sources.add(tuple(facts["columns"]), arrays["names_moments"])
-        if _is_sound(entries, len(sources.numbers), model):
+        if conforms(facts["rows"], int) and _is_sound(entries, len(sources.numbers), model):
             entries = entries._replace(negated=entries.negated != 0)
             return Index(model, entries, sources, int(facts["rows"]), bool(facts["complete"]))
-    except (KeyError, TypeError, ValueError, IndexError):
+    except MALFORMED:
         pass
     raise InputError("the model file is malformed: the parts of its names do not agree")
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from hashlearn.errors import InputError
 from hashlearn.jobs.caching import digest
 from hashlearn.jobs.preparing import Survey
@@ -18,6 +20,8 @@ from hashlearn.model.weights import Snapshot
 from hashlearn.settings import Settings
 
 _WORK_PER_SAVE = 10  # times as long as saving takes
+_FIXED = ("encoder", "bits", "crosses", "task", "loss")
+_DAMAGED = "the checkpoint does not fit its own job; delete it to start again"
 
 
 def read_checkpoint(path: Path | None) -> Model | None:
@@ -35,7 +39,7 @@ class Checkpoint:
     def __init__(self, data: object, plan: Plan, settings: Settings, write: Callable[[Model], None] | None) -> None:
         """`data` is anything that tells this data from other, and `plan` is the untuned one."""
         self._job = {"data": digest(data), "settings": digest((replace(plan, idf=None), (settings.rate, settings.l2)))}
-        self._write, self._due = write, 0.0
+        self._plan, self._write, self._due = plan, write, 0.0
         self.model: Model | None = None  # the newest
 
     def continue_from(self, model: Model | None, source: object) -> None:
@@ -44,6 +48,8 @@ class Checkpoint:
                 raise InputError(
                     f"{source}: the {part} changed since this checkpoint was written; delete it to start again"
                 )
+        if model is not None and not all(getattr(model.plan, name) == getattr(self._plan, name) for name in _FIXED):
+            raise InputError(f"{source}: {_DAMAGED}")
         self.model = model
 
     @property
@@ -53,6 +59,8 @@ class Checkpoint:
     def start(self, survey: Survey) -> Start:
         learned = self.model and self.model.learned
         assert isinstance(learned, Snapshot)
+        if not np.array_equal(learned.slots, survey.numbering.slots) or not learned.sums[IMPORTANCE] > 0:
+            raise InputError(_DAMAGED)
         weights = Weights(survey.zero().weights.by_number, learned.intercepts[:, WEIGHT].copy())
         weights.by_number[survey.numbering.numbers] = learned.cells[:, WEIGHT]
         return Start(weights, float(learned.sums[LOSS] / learned.sums[IMPORTANCE]))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from hashlearn.arrays import F64
+from hashlearn.conforming import conforms, require
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Names
 from hashlearn.kernels.base import Kernel
@@ -203,6 +204,7 @@ def restored(plan: Plan, description: dict[str, Any], snapshot: Snapshot) -> Ker
     elif spread is not None:
         extra = Spread(spread[0], spread[1], arrays["spread"])
         sound &= extra.packed.shape == (size * (size + 1) // 2,)
-    if not sound:
-        raise ValueError
-    return KernelModel(plan, description["classes"], kernel, expansion, Record(**stored), extra)
+    record = Record(**stored)
+    require(sound, conforms(record, Record), spread is None or conforms(spread, tuple[float, float]))
+    require(record.precision in ("float32", "float64"), min(record.budget, record.offered, record.mistakes) >= 0)
+    return KernelModel(plan, description["classes"], kernel, expansion, record, extra)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, F64, I64, U32
 from hashlearn.cache.batches import taken
-from hashlearn.conforming import MALFORMED, require
+from hashlearn.conforming import MALFORMED, conforms, require
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block, row_of
 from hashlearn.features.classes import canonical, sort_key
@@ -258,6 +258,7 @@ def _restored(description: dict[str, Any], snapshot: Snapshot) -> Model:
         return restored(plan, description, snapshot)
     require(plan.solver in SOLVERS, plan.update != "voted-perceptron")
     model = Model(plan, description["classes"], snapshot, description["notes"])
+    require(conforms(model.notes.get("checkpoint", {"passes": 0})["passes"], int))
     for name, points in description.get("curve", {}).items():
         model.curve[name] = np.array(points, float).reshape(len(points), 3 if name == "rows" else 2).tolist()
     if "names" in description:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hashlearn.arrays import F32, F64
+from hashlearn.conforming import require
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Names
 from hashlearn.learn.losses import MAX_LOG_RATE
@@ -17,11 +18,11 @@ from hashlearn.learn.state import OUTPUTS, State, fresh_state
 from hashlearn.learn.vw_rule import CONTRACTION, GRAVITY, HIGH, LOW, settle
 from hashlearn.model.file import VW_IDENTITY, write_model
 from hashlearn.model.model import Model
-from hashlearn.model.vw_plan import VwPlan, parts
+from hashlearn.model.vw_plan import VwPlan, check_flags, parts
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
-from hashlearn.vw_flags import VW_LOSSES
+from hashlearn.vw_flags import FLAGS, VW_LOSSES, Flags, set_flag
 
 LINKS: dict[str, Callable[[F64], F64]] = {
     "identity": lambda margins: margins,
@@ -49,9 +50,12 @@ class VwModel(Model):
 
     @staticmethod
     def from_json(description: dict[str, Any], snapshot: Snapshot) -> "VwModel":
-        plan, notes = VwPlan.of(description["plan"]["vw"]), description["notes"]
-        lengths = notes["lengths"] and np.array(notes["lengths"], np.float64).reshape(plan.fresh_lengths().shape)
-        return VwModel(plan, snapshot, np.array(notes["totals"], np.float64).reshape(5), lengths, notes["first_class"])
+        flags, notes = description["plan"]["vw"], description["notes"]
+        require(flags == _parsed_again(flags), notes["first_class"] in (None, 0, 1))
+        check_flags({}, flags)
+        plan, totals, lengths = VwPlan.of(flags), np.array(notes["totals"], np.float64).reshape(5), notes["lengths"]
+        lengths = None if lengths is None else np.array(lengths, np.float64).reshape(plan.fresh_lengths().shape)
+        return VwModel(plan, snapshot, totals, lengths, notes["first_class"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return VwModel, (self.plan, self.snapshot(), self.totals, self.lengths, self.first_class)
@@ -144,6 +148,16 @@ class VwModel(Model):
 
     def softmax_margins(self, margins: F64) -> F64:
         return -np.logaddexp(0, -margins)
+
+
+def _parsed_again(stored: Flags) -> Flags:
+    """So that those from a file meet the limits of those that are typed."""
+    flags: Flags = {}
+    for name, value in stored.items():
+        for each in value if FLAGS[name].repeats else [value]:
+            letters = "".join(f"\\x{ord(letter):02x}" for letter in each) if isinstance(each, str) else str(each)
+            set_flag(flags, name, letters if FLAGS[name].read else None)
+    return flags
 
 
 def probabilities(margins: F64) -> F64:
