@@ -31,8 +31,7 @@ _KINDS = ("|u1", "|i1", "<i2", "<i4", "<u4", "<i8", "<f4", "<f8")
 
 def scratch_folder() -> Path:
     """/tmp is often memory, which is what a cache on disk is meant to spare."""
-    usable = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
-    return Path("/var/tmp" if usable else tempfile.gettempdir())
+    return Path(os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp"))
 
 
 def damaged(path: Path | str) -> InputError:

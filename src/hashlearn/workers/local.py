@@ -6,7 +6,8 @@ import secrets
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import IO, NamedTuple
 
@@ -35,11 +36,21 @@ class _Task(NamedTuple):
     def run(self) -> Trained:
         with (
             Link(self.membership, {}, self.job.progress.tell) as link,
+            _ending_the_job() if self.membership.shard else nullcontext(),
             naming_true_lines(*self.files) as mended,
             working_on(self.job, self.opening, link) as shard,
         ):
             shard.learn_alone(None)
             return mended(link.together(shard.meet))
+
+
+@contextmanager
+def _ending_the_job() -> Iterator[None]:
+    """Another try on the same machine would meet the same, so the parent is told, and shows it."""
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        raise InputError(str(error) or "there is not enough memory; use fewer --workers") from None
 
 
 def train_with_workers(job: Job, workers: int) -> Trained:
