@@ -7,6 +7,8 @@ import sys
 
 GROUPS = (
     "online",
+    "latency",
+    "ads_at_scale",
     "tables",
     "python",
     "perceptron",

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import statistics
 import subprocess
@@ -15,7 +16,7 @@ from benchmarks.measure import OUR_MODEL, REPEATS, Cost, compare, header, our_lo
 
 os.environ["HASHLEARN_SECRET"] = secrets.token_hex()
 HASHLEARN = (sys.executable, "-m", "hashlearn")
-MPIEXEC = Path(sys.executable).with_name("mpiexec.gforker")
+MPIEXEC = shutil.which("mpiexec.gforker", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 SUMMING = """
 import statistics, sys, time

@@ -7,7 +7,7 @@ from benchmarks.data import clicks, spelled
 from benchmarks.measure import OUR_MODEL, Timed, header, ours, process, race, row
 from hashlearn.parallel import available_threads
 
-COUNTS = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= available_threads()]
+COUNTS = sorted({min(count, available_threads()) for count in (1, 4, 16, 64)})
 ONLINE = ("--solver", "online")
 
 
@@ -37,4 +37,6 @@ if __name__ == "__main__":
     header(f"Scaling, in seconds for {spelled('large')}", "work", *map(str, COUNTS))
     for name, timed in WORK.items():
         timed("test", COUNTS[-1])()
-        row(name, *(f"{cost.seconds:.3g}" for cost in race(*(timed("large", count) for count in COUNTS))))
+        counts = COUNTS if name.endswith(", threads") else COUNTS[1:]  # with one, the others are the same
+        seconds = [f"{cost.seconds:.3g}" for cost in race(*(timed("large", count) for count in counts))]
+        row(name, *[""] * (len(COUNTS) - len(counts)), *seconds)
