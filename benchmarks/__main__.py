@@ -21,6 +21,7 @@ GROUPS = (
     "curves",
     "inspecting",
     "vw_command",
+    "paths",
     "cluster",
     "scaling",
     "spark",

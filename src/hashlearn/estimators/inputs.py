@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
@@ -26,6 +27,8 @@ def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
     Notes, or checks, what scikit-learn expects about its columns.
     """
     reset = kind is None
+    if kind == "indexed" and _is_as_fitted(estimator, X):  # checking would take longer than scoring a small batch
+        return X
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
         import pyarrow
 
@@ -46,6 +49,14 @@ def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
     if _holds_words(X) if reset else kind == "table" and hasattr(estimator, "n_features_in_") and _is_a_grid(X):
         return _as_records(estimator, X, reset)
     return _checked_matrix(estimator, X, reset)
+
+
+def _is_as_fitted(estimator: Any, X: Any) -> bool:
+    fitted = vars(estimator)
+    is_plain = (
+        type(X) in (np.ndarray, csr_matrix, csr_array) and X.dtype.kind in "fiu" and "feature_names_in_" not in fitted
+    )
+    return bool(is_plain and X.shape[1:] == (fitted.get("n_features_in_"),) and X.shape[0])
 
 
 def _checked_matrix(estimator: Any, X: Any, reset: bool) -> Any:
@@ -91,7 +102,7 @@ def spelled(label: Any) -> str:
 
 
 def amounts(y: Any) -> Labels:
-    values = column_or_1d(y, dtype=np.float64, warn=True)
+    values = y.astype(np.float64, copy=False) if _is_plain(y) else column_or_1d(y, dtype=np.float64, warn=True)
     _refuse_gaps(~np.isfinite(values))
     return Labels(values, lambda row: spelled(values[row]))
 
@@ -99,7 +110,7 @@ def amounts(y: Any) -> Labels:
 def classes(y: Any) -> Labels:
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         y = np.array(y, object)  # as text, a NaN among words would be the word "nan"
-    y = column_or_1d(y, warn=True)
+    y = y if _is_plain(y) else column_or_1d(y, warn=True)
     if y.dtype.kind in "fiub" and len(y) and np.abs(codes := y.astype(np.float64)).max() < 2**53:
         ends = np.unique([y.min(), y.max()])
         distinct = ends if ((y == ends[0]) | (y == ends[-1])).all() else np.unique(y)
@@ -113,8 +124,14 @@ def classes(y: Any) -> Labels:
         if len(numbers) > 1 and len({canonical(spelled(each)) for each in numbers}) == 1:
             raise InputError(f"y has only one class: {listed(map(spelled, numbers))} are spellings of the same label")
         codes, distinct = (which + 1.0) * WORD_CODES, np.sort(np.array(list(numbers), y.dtype))
-    check_classification_targets(np.repeat(distinct, 3))  # repeated, or it would warn that all are different
+    if y.dtype.kind not in "iub":
+        check_classification_targets(np.repeat(distinct, 3))  # repeated, or it would warn that all are different
     return Labels(codes, lambda row: spelled(y[row]), distinct)
+
+
+def _is_plain(y: Any) -> bool:
+    """Then scikit-learn's checks, which are slow beside a small batch, would find nothing."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub" and len(y) > 0
 
 
 def _refuse_gaps(missing: Any) -> None:

@@ -42,7 +42,7 @@ class Idf:
         return Idf, (self.keys, self.steps)
 
     @functools.cached_property
-    def _table(self) -> tuple[U8, int]:
+    def lookup(self) -> tuple[U8, int]:
         table = mapped_zeros(IDF_KEYS, np.uint8, huge_pages=len(self.keys) > 4096)
         table[self.keys] = self.steps
         return table, int(self.steps.max(initial=_STEPS))
@@ -51,7 +51,7 @@ class Idf:
         """The rows' values, with each text weighted and brought back to unit length."""
         values = recycled(len(rows.values), np.float32)
         values[:] = rows.values
-        _weigh(rows.starts, rows.hashes, rows.feature_groups, is_text, *self._table, values)
+        weigh_texts(rows.starts, rows.hashes, rows.feature_groups, is_text, *self.lookup, values)
         return values
 
 
@@ -63,7 +63,7 @@ def _count(hashes: U32, groups: I32, is_text: Mask, counts: U32) -> None:
 
 
 @kernel
-def _weigh(starts: I64, hashes: U32, groups: I32, is_text: Mask, table: U8, rarest: int, values: F32) -> None:
+def weigh_texts(starts: I64, hashes: U32, groups: I32, is_text: Mask, table: U8, rarest: int, values: F32) -> None:
     """A word that training never saw counts as the rarest, so that it can still be learned.
 
     It is left out of the length: it has no weight yet, and would only dilute the words that have.

@@ -29,6 +29,15 @@ def compute_margins(
             margins[output] += table[slot + u64(output), u64(column)] * x
 
 
+@inline
+def margins_of_one(table: F32, intercepts: F64, slots: U32, values: F32, margins: F64) -> float:
+    """For a row that nothing has fetched ahead. Returns the first."""
+    for slot in slots:
+        prefetch(table, i64(slot) * table.shape[1])
+    compute_margins(table, intercepts, slots, values, slots, margins)
+    return float(margins[0])
+
+
 @kernel
 def sum_of_squares(vector: F32) -> float:
     total = 0.0

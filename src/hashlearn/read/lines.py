@@ -20,21 +20,23 @@ _SEPARATOR = re.compile(r"[\x00- |:]")
 def rows_from_one(
     row: Any, kind: str, with_groups: bool, hashing: VwHashing | None = None, *, with_origins: bool = False
 ) -> Rows:
-    """`row` is a line of text; or a dict by namespace for VW, and a dict by index or a list for indexed input."""
-    if not isinstance(row, str):
-        try:
-            row = _vw_line(row) if kind == "vw" else _libsvm_line(row)
-        except InputError:
-            raise
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the row: a value is not a number ({error})") from None
-    line = row.rstrip("\r\n").encode(errors="replace") + b"\n"
+    line = spelled(row, kind).rstrip("\r\n").encode(errors="replace") + b"\n"
     read: Callable[..., Rows] = functools.partial(read_vw, hashing=hashing) if kind == "vw" else read_libsvm
     chunk = Chunk(padded(line), len(line), line.count(b"\n"), "the row", 1, 0)
     rows = read(chunk, with_groups=with_groups, skip_bad_rows=False, with_origins=with_origins)
     if len(rows) != 1:
         raise InputError(f"predict_one takes one row, not {len(rows)}")
     return rows
+
+
+def spelled(row: Any, kind: str) -> str:
+    """`row` is a line of text; or a dict by namespace for VW, and a dict by index or a list for indexed input."""
+    try:
+        return row if isinstance(row, str) else _vw_line(row) if kind == "vw" else _libsvm_line(row)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the row: a value is not a number ({error})") from None
 
 
 def _libsvm_line(row: Any) -> str:

@@ -21,6 +21,8 @@ def matrix_cuts(matrix: Any) -> Iterator[tuple[int, int]]:
     count, width = matrix.shape
     if isinstance(matrix, np.ndarray):
         cuts = range(0, count, max(_PIECE_CELLS // (width + 1), 1))
+    elif matrix.indptr[-1] < _PIECE_CELLS - count:
+        cuts = range(1)
     else:
         work = matrix.indptr + np.arange(count + 1)
         cuts = np.searchsorted(work, np.arange(0, work[-1], _PIECE_CELLS)).tolist()
@@ -72,7 +74,7 @@ def _read_only(array: Any, dtype: Any) -> Any:
 
 
 @inline
-def _append(index: int, value: float, hashes: U32, values: F32, count: int) -> tuple[int, bool]:
+def append_feature(index: int, value: float, hashes: U32, values: F32, count: int) -> tuple[int, bool]:
     finite = abs(value) <= LARGEST_FLOAT32
     hashes[u64(count)], values[u64(count)] = hash_index(index), value
     return count + (finite & (f32(value) != 0)), finite
@@ -84,7 +86,7 @@ def _copy_dense(matrix: Any, starts: I64, hashes: U32, values: F32, bad: U8) -> 
     for row in range(len(matrix)):
         sound = True
         for column in range(matrix.shape[1]):
-            count, finite = _append(column, matrix[row, column], hashes, values, count)
+            count, finite = append_feature(column, matrix[row, column], hashes, values, count)
             sound &= finite
         starts[row + 1], bad[row] = count, not sound
 
@@ -106,6 +108,6 @@ def _copy_sparse(bounds: I64, indices: Any, data: Any, starts: I64, hashes: U32,
     for row in range(len(bad)):
         sound = True
         for at in range(bounds[row], bounds[row + 1]):
-            count, finite = _append(indices[u64(at)], data[u64(at)], hashes, values, count)
+            count, finite = append_feature(indices[u64(at)], data[u64(at)], hashes, values, count)
             sound &= finite
         starts[row + 1], bad[row] = count, not sound

@@ -15,6 +15,7 @@ from hashlearn.errors import InputError
 from hashlearn.read.data import Piece
 from hashlearn.read.matrices import matrix_cuts, read_matrix
 from hashlearn.read.records import record_table
+from hashlearn.read.rows import Rows
 from hashlearn.read.table import Given, Needs, Table, numbered_rows, pack
 from hashlearn.settings import Reading
 
@@ -80,9 +81,12 @@ class InMemory:
             parsers = self._record_pieces() if is_records(X) else self._text_pieces(needs)
         else:
             read = functools.partial(read_matrix, X, with_groups=needs.groups, skip_bad_rows=self.reading.skip_bad_rows)
-            cuts = matrix_cuts(X)
-            return (Piece("indexed", self.name, functools.partial(read, *cut, self._given(*cut))) for cut in cuts)
-        return (Piece("table", self.name, parse) for parse in parsers)
+
+            def parse(first: int, last: int) -> Rows:
+                return read(first, last, self._given(first, last))
+
+            return iter([Piece("indexed", self.name, functools.partial(parse, *cut)) for cut in matrix_cuts(X)])
+        return iter([Piece("table", self.name, each) for each in parsers])  # a list can tell how many there are
 
     def _given(self, first: int, last: int) -> Given:
         labels, weights, offsets = (

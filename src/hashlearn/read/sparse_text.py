@@ -49,7 +49,7 @@ def note_span(spans: U32 | None, feature: int, start: int, end: int) -> None:
 
 
 @kernel
-def _find_separators(text: U8, length: int, third: int, positions: U32) -> int:
+def find_separators(text: U8, length: int, third: int, positions: U32) -> int:
     count = 0
     for at in range(0, length, 64):
         mask = bytes_up_to(text, at, SPACE) | bytes_equal(text, at, COLON) | bytes_equal(text, at, third)
@@ -60,20 +60,22 @@ def _find_separators(text: U8, length: int, third: int, positions: U32) -> int:
 def separators_and_room(chunk: Chunk, third: int, with_origins: bool) -> tuple[U32, Parsed]:
     """The position of each space, control byte, colon and `third` byte; each ends one feature at most."""
     separators = recycled(chunk.length + 12, np.uint32)
-    count = _find_separators(chunk.text, chunk.length, third, separators)
-    lines = chunk.lines
-    room = Parsed(
+    count = find_separators(chunk.text, chunk.length, third, separators)
+    return separators[:count], room_to_parse(chunk.lines, count, with_origins)
+
+
+def room_to_parse(lines: int, features: int, with_origins: bool = False) -> Parsed:
+    return Parsed(
         np.zeros(lines + 1, np.int64),
-        recycled(count, np.uint32),
-        recycled(count, np.float32),
+        recycled(features, np.uint32),
+        recycled(features, np.float32),
         np.full(lines, np.nan),
         np.ones(lines),
         np.zeros(lines),
         np.zeros(lines, np.uint8),
         np.empty(lines, np.int64),
-        recycled(2 * count, np.uint32).reshape(-1, 2) if with_origins else None,
+        recycled(2 * features, np.uint32).reshape(-1, 2) if with_origins else None,
     )
-    return separators[:count], room
 
 
 @inline

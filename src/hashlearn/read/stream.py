@@ -1,6 +1,7 @@
 """Data as Rows, in order; and a look at its first rows that does not use them up."""
 
 import itertools
+import operator
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from typing import TypeVar
@@ -31,6 +32,7 @@ class Stream:
     def __init__(self, data: Data, needs: Needs, threads: int) -> None:
         self.data, self.threads = data, threads
         self._pieces = data.pieces(needs, threads)
+        self._is_one_piece = operator.length_hint(self._pieces) == 1  # a thread would take longer to start
         self._head: deque[Piece] = deque()
         self.is_all_in_head = False
 
@@ -76,7 +78,7 @@ class Stream:
             return work(encoder.rows(piece.parse(), request))
 
         pieces = itertools.chain(self._drain_head(), self._pieces)
-        threads = 1 if self.is_all_in_head and len(self._head) == 1 else self.threads
+        threads = 1 if self._is_one_piece or (self.is_all_in_head and len(self._head) == 1) else self.threads
         return ordered_map(run, pieces, threads, may_stall=self.data.may_stall)
 
     def _drain_head(self) -> Iterator[Piece]:

@@ -54,7 +54,7 @@ from hashlearn.read.vw_hashing import (
 
 UNNAMED_NAMESPACE = "default"
 
-_BAR, _APOSTROPHE, _LOWER_A, _LOWER_X = b"|'ax"
+BAR, _APOSTROPHE, _LOWER_A, _LOWER_X = b"|'ax"
 _NAN = packed("nan")
 
 _CAUSES = (
@@ -85,11 +85,11 @@ def read_vw(
     with_origins: bool = False,
     hashing: VwHashing | None = None,
 ) -> Rows:
-    separators, parsed = separators_and_room(chunk, _BAR, with_origins)
+    separators, parsed = separators_and_room(chunk, BAR, with_origins)
     tags = np.zeros((2, chunk.lines), np.int64)
     sections = recycled(4 * len(separators), np.int64).reshape(-1, 4)
     unended = Unended(recycled(len(separators), np.uint64), recycled(len(separators), np.uint32))
-    count, section_count = _parse(hashing, chunk.text, separators, parsed, unended, tags, sections)
+    count, section_count = parse_vw(hashing, chunk.text, separators, parsed, unended, tags, sections)
     rows = finish_rows(chunk, parsed, count, _CAUSES, skip_bad_rows)
     if tags[1].any():
         rows.ids = Strings(chunk.text, tags[0, :count], tags[1, :count])
@@ -115,7 +115,7 @@ def _name_groups(rows: Rows, chunk: Chunk, sections: I64, hashing: VwHashing | N
 
 
 @kernel
-def _parse(
+def parse_vw(
     hashing: VwHashing | None, text: U8, separators: U32, out: Parsed, unended: Unended, tags: I64, sections: I64
 ) -> tuple[int, int]:
     row = index = section_count = ended = 0
@@ -126,7 +126,7 @@ def _parse(
         if fault == FINE:
             while i64(separators[index]) < at:
                 index += 1
-            while fault == FINE and text[separators[index]] == _BAR:
+            while fault == FINE and text[separators[index]] == BAR:
                 note = sections[sections_after]
                 fault, at, index, features = _section(
                     hashing, text, separators, index, out, unended, ended, features, note
@@ -163,7 +163,7 @@ def _put(out: Parsed, unended: Unended, ended: int, at: int, begun: Begun, value
 def _header(text: U8, line: int, out: Parsed, tags: I64, row: int, numeric_tags: bool) -> tuple[int, int]:
     """Read what stands before the first bar. Returns a fault and its position, or the position of the bar."""
     bar, blank = line, True
-    while text[bar] != _BAR:
+    while text[bar] != BAR:
         if text[bar] < SPACE and text[bar] != TAB:
             if ends_line(text, bar):
                 return (_BLANK_LINE if blank else _NO_BAR), line
@@ -264,7 +264,7 @@ def _section(
             continue
         _put(out, unended, ended, count, feature, value)
         count += value != 0
-    return (FINE if byte == _BAR or ends_line(text, end) else _CONTROL), start, index, count
+    return (FINE if byte == BAR or ends_line(text, end) else _CONTROL), start, index, count
 
 
 @inline

@@ -50,7 +50,7 @@ class Work(NamedTuple):
 
 
 @functools.cache
-def _character_table() -> U32:
+def character_table() -> U32:
     """For each code point its lower case, marked if it stands alone; or a space."""
     characters = "".join(map(chr, range(_TABLE_SIZE))).replace("İ", "I").replace("Σ", "σ").replace("ς", "σ")
     table = np.frombuffer(characters.lower().encode("utf-32-le", "surrogatepass"), np.uint32).copy()
@@ -66,7 +66,11 @@ def _character_table() -> U32:
 
 
 def room_for(strings: Strings, grams: Grams, with_spans: bool = False) -> Work:
-    longest = int((strings.ends - strings.starts).max(initial=0)) + 2
+    return room_for_bytes(int((strings.ends - strings.starts).max(initial=0)), grams, with_spans)
+
+
+def room_for_bytes(length: int, grams: Grams, with_spans: bool = False) -> Work:
+    longest = length + 2
     tokens = longest * grams.per_byte
     return Work(
         recycled(2 * longest + 2 * PADDING, np.uint8),
@@ -81,7 +85,7 @@ def room_for(strings: Strings, grams: Grams, with_spans: bool = False) -> Work:
 def with_characters(tokenise: Callable[[U32], bool]) -> None:
     """The table of characters takes a while to make, so try without it first."""
     if not tokenise(_NO_TABLE):
-        tokenise(_character_table())
+        tokenise(character_table())
 
 
 def bag_of_words(strings: Strings, grams: Grams) -> Features:
@@ -100,7 +104,7 @@ def _tokenise(strings: Strings, grams: Grams, characters: U32, work: Work, out: 
         tokens = find_tokens(strings, row, grams, characters, work)
         if tokens == 0:
             return False
-        out.starts[row + 1] = _count_tokens(work.tokens[:tokens], work.seen, out, out.starts[row])
+        out.starts[row + 1] = count_tokens(work.tokens[:tokens], work.seen, out, out.starts[row])
     return True
 
 
@@ -222,7 +226,7 @@ def _character_grams(work: Work, word: int, grams: Grams, count: int) -> int:
 
 
 @inline
-def _count_tokens(tokens: U32, seen: I32, out: Features, first: int) -> int:
+def count_tokens(tokens: U32, seen: I32, out: Features, first: int) -> int:
     """Append each distinct token with the value 1 + ln(count), scaled so that the squares add up to 1."""
     size = 4
     while size < 2 * len(tokens):
