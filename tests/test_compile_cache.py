@@ -81,8 +81,8 @@ def test_a_read_only_install_uses_the_users_cache_or_none(package, tmp_path):
 
 
 def test_processes_that_compile_at_once_each_keep_their_own_kernel(package):
-    running = [package.start(argument) for argument in (1, 0.5, 1, 0.5)]
-    assert [outcome(process)[0] for process in running] == ["2", "1.5", "2", "1.5"]
+    running = [package.start(argument) for argument in (1, 0.5) * 4]
+    assert [outcome(process)[0] for process in running] == ["2", "1.5"] * 4
     assert [package.run(1), package.run(0.5)] == [("2", "loaded"), ("1.5", "loaded")]
     assert len(list(package.folder.rglob("kernels/*/*"))) == 2
 

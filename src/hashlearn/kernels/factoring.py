@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from hashlearn.errors import InputError
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.points import Matrix
+from hashlearn.room import check_memory
 
 _RETRIES = 1, 30, 1000, 30_000
 _WORTH_THREADS = 1000  # rows of a square matrix
@@ -28,6 +29,7 @@ def blas_threads(count: int, rows: int = _WORTH_THREADS) -> Any:
 
 def factored(gram: Matrix, kernel: Kernel, threads: int, ridge: float) -> Matrix:
     """The lower L with L·Lᵀ = gram + ridge·I; or with a larger ridge, if rounding outweighs that one."""
+    check_memory(2 * gram.nbytes, f"factoring the matrix of {len(gram):,} centres", "lower --budget")
     for factor in _RETRIES:
         raised = gram.copy()
         raised[np.diag_indices(len(gram))] += factor * ridge or 1.0

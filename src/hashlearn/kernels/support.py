@@ -12,6 +12,7 @@ from hashlearn.kernels.base import Against, Kernel
 from hashlearn.kernels.points import Matrix, Points, count, spans, squared_lengths, stacked
 from hashlearn.kernels.vectors import Gaussian
 from hashlearn.parallel import ordered_map
+from hashlearn.room import check_memory
 
 Result = TypeVar("Result")
 
@@ -108,5 +109,7 @@ class Support:
 
 
 def gram_of(kernel: Kernel, points: Points, dtype: Any, threads: int, against: Against | None = None) -> Matrix:
-    out = np.empty((count(points), count(points)), dtype)
+    size = count(points)
+    check_memory(size * size * np.dtype(dtype).itemsize, f"the matrix of {size:,} centres", "lower --budget")
+    out = np.empty((size, size), dtype)
     return Support(threads).extended(points).gram(against or kernel.against(points, dtype), out)

@@ -15,8 +15,10 @@ from hashlearn.cluster.communicator import Communicator, united
 from hashlearn.features.block import LOOKAHEAD, Block
 from hashlearn.native.intrinsics import prefetch
 from hashlearn.native.jit import i64, inline, kernel, u64
+from hashlearn.room import check_memory
 
 _COUNTING_BYTES = 1 << 26
+_BYTES_A_WEIGHT = 64  # the least that the solver's vectors take together
 _OFTEN = 255  # counts stop here
 _RANKS = np.array([0 if count == _OFTEN else 9 - count.bit_length() for count in range(_OFTEN + 1)], np.uint8)
 
@@ -76,7 +78,9 @@ class SlotCounts:
         ranks = _RANKS[counts]
         sizes = np.zeros(_RANKS.max() + 1, np.int64)
         _rank_runs(firsts, outputs, ranks, sizes)
-        slots, numbers = np.empty((2, sizes.sum()), np.uint32)
+        weights, advice = int(sizes.sum()), "lower --bits, or use --solver online"
+        check_memory(_BYTES_A_WEIGHT * weights, f"L-BFGS on {weights:,} weights", advice)
+        slots, numbers = np.empty((2, weights), np.uint32)
         by_slot = mapped_zeros(len(self._counts), np.uint32, huge_pages=len(firsts) > len(self._counts) >> 12)
         _number(firsts, outputs, ranks, sizes.cumsum() - sizes, slots, numbers, by_slot)
         return Numbering(slots, numbers, int(sizes[0]), by_slot)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64, mapped_zeros, physical_memory
-from hashlearn.errors import InputError
+from hashlearn.arrays import F32, F64, I64, mapped_zeros
 from hashlearn.learn.rules import CELL
+from hashlearn.room import check_memory
 from hashlearn.settings import MAX_CLASSES
 
 ROWS, FEATURES, OUTPUTS, OFFERED = range(4)  # `counts`; the last is rows before down-sampling, if there is any
@@ -33,9 +33,5 @@ def fresh_state(slots: int, start: float, classes: int | None) -> State:
 
 
 def zero_table(slots: int, width: int, *, crowded: bool = True) -> F32:
-    needed = 4 * slots * width
-    if needed > (memory := physical_memory()):
-        raise InputError(
-            f"the table needs {needed / 1e9:.1f} GB, and this process may use {memory / 1e9:.1f}; lower --bits"
-        )
+    check_memory(4 * slots * width, "the table", "lower --bits")
     return mapped_zeros(slots * width, np.float32, huge_pages=crowded).reshape(slots, width)

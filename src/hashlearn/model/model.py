@@ -242,6 +242,8 @@ def _load_own(path: Path) -> Model:
         check_snapshot(snapshot, model.plan, model.names)
     except MALFORMED:
         raise InputError(f"{path}: the model file is malformed: its parts do not agree") from None
+    if not (np.isfinite(snapshot.cells[:, WEIGHT]).all() and np.isfinite(snapshot.intercepts[:, WEIGHT]).all()):
+        raise InputError(f"{path}: the model has weights that are not finite; it is damaged, or its training diverged")
     return model
 
 
