@@ -10,6 +10,7 @@ from hashlearn.arrays import F64
 from hashlearn.cluster.communicator import Communicator, gathered_json
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Targets
+from hashlearn.jobs.matrix_scoring import margins_in_place
 from hashlearn.jobs.progress import Progress, Tally, merged_notes
 from hashlearn.model.metrics import Metrics
 from hashlearn.model.model import Model
@@ -52,6 +53,8 @@ class Scoring:
 
 def margins_of(model: Model, data: Data, threads: int | None) -> F64:
     """A row of raw scores for each row; NaN for one that was skipped."""
+    if (margins := margins_in_place(model, data, threads or available_threads())) is not None:
+        return margins
     parts = Scoring(model, data, threads).map(
         "", lambda rows, margins: np.where(rows.skipped[:, None], np.nan, margins)
     )

@@ -51,8 +51,8 @@ class File:
     @property
     def suffix(self) -> str:
         """The extension that tells the format."""
-        path = Path(self.name.lower())
-        return path.with_suffix("").suffix if path.suffix in _COMPRESSED_SUFFIXES else path.suffix
+        stem, suffix = os.path.splitext(self.name.lower())  # noqa: PTH122 (making a Path takes ten times as long)
+        return Path(stem).suffix if suffix in _COMPRESSED_SUFFIXES else suffix
 
     @property
     def size(self) -> int | None:
@@ -82,7 +82,7 @@ def _within(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     # Spark and Hadoop leave _SUCCESS and .crc files beside their output.
-    children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "_")))
+    children = sorted((child for child in path.iterdir() if not child.name.startswith((".", "_"))), key=str)
     return [each for child in children for each in _within(child)]
 
 

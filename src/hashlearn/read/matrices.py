@@ -32,15 +32,14 @@ def matrix_cuts(matrix: Any) -> Iterator[tuple[int, int]]:
 def read_matrix(matrix: Any, first: int, last: int, given: Given, *, with_groups: bool, skip_bad_rows: bool) -> Rows:
     dense = isinstance(matrix, np.ndarray)
     low, high = (first, last) if dense else matrix.indptr[[first, last]]
-    stored = (matrix if dense else matrix.data)[low:high]
-    stored = _read_only(stored, np.float32 if stored.dtype.itemsize < 4 or stored.dtype == np.float32 else np.float64)
+    stored = as_floats((matrix if dense else matrix.data)[low:high])
     starts, bad = np.zeros(last - first + 1, np.int64), np.zeros(last - first, np.uint8)
     hashes, values = recycled(stored.size, np.uint32), recycled(stored.size, np.float32)
     if dense:
         _copy_dense(stored, starts, hashes, values, bad)
     else:
         bounds = matrix.indptr[first : last + 1].astype(np.int64) - low
-        indices = _read_only(matrix.indices[low:high], matrix.indices.dtype)
+        indices = read_only(matrix.indices[low:high], matrix.indices.dtype)
         if _copy_if_plain(indices, stored, hashes, values):
             starts = bounds
         else:
@@ -66,7 +65,11 @@ def read_matrix(matrix: Any, first: int, last: int, given: Given, *, with_groups
     return rows
 
 
-def _read_only(array: Any, dtype: Any) -> Any:
+def as_floats(stored: Any) -> Any:
+    return read_only(stored, np.float32 if stored.dtype.itemsize < 4 or stored.dtype == np.float32 else np.float64)
+
+
+def read_only(array: Any, dtype: Any) -> Any:
     """So that one compiled version serves, whoever owns the memory."""
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False

@@ -43,6 +43,10 @@ def is_records(X: Any) -> bool:
     return isinstance(X, Sequence) and len(X) > 0 and isinstance(X[0], Mapping)
 
 
+def is_matrix(X: Any) -> bool:
+    return isinstance(X, np.ndarray) or hasattr(X, "indptr")
+
+
 @dataclass
 class InMemory:
     """`X` is a frame, a CSR or two-dimensional numeric matrix, or a sequence of dicts or of strings."""
