@@ -1,5 +1,7 @@
 """What a model file must meet besides its checksum. Each check raises one of the MALFORMED errors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hashlearn.conforming import conforms, require
@@ -19,7 +21,7 @@ _PLACE_OF_ROLE = {**dict.fromkeys(KINDS, 0), "text": 1, "list": 1, "letters": 1,
 
 def check_plan(plan: Plan, names: Names) -> None:
     """That training could have given these."""
-    require(conforms(plan, Plan), conforms(names, Names))
+    require(conforms(replace(plan, idf=None), Plan), conforms(names, Names))
     encoder, labelling, is_perceptron = plan.encoder, plan.labelling, plan.update in PERCEPTRONS
     Settings(  # the limits on what users ask for
         Columns(ngrams=encoder.ngrams, char_ngrams=encoder.char_ngrams),
