@@ -55,6 +55,11 @@ def test_spark_reaches_the_objective_of_one_machine(job, clicks, count):
     assert (report["objective"], report["rows"], report["workers"]) == (job[1], 3000, count)
 
 
+def test_one_online_pass_needs_no_cache_to_move_between_the_stages(job, clicks):
+    online = Classifier(labelCol="click", solver="online", bits=18, workers=2).fit(clicks)
+    assert online.report["rows"] == clicks.count() and online.report["log_loss"] < 0.69
+
+
 def test_a_pipeline_scores_as_the_ordinary_model_does_and_survives_saving(cli, clicks, tmp_path):
     fitted = Pipeline(stages=[Classifier(labelCol="click", crosses=["site:hour"], workers=2)]).fit(clicks)
     fitted.stages[0].save("m.hl")

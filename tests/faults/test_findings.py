@@ -4,6 +4,7 @@ import json
 import struct
 import zlib
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -107,3 +108,10 @@ def test_empty_quoted_cells_do_not_make_a_worker_read_all_that_comes_before_its_
     monkeypatch.setattr(spans, "padded", lambda text: looked_at.append(len(text)) or padded(text))
     Path("a.csv").write_text("n,a,b\n" + "".join(f'{n},"",x\n' for n in range(1000)))
     assert first_cells("a.csv", 3) == list(range(1000)) and max(looked_at) <= 64
+
+
+@pytest.mark.slow
+def test_rows_that_cannot_reach_a_worker_end_the_job_at_once():
+    rows = [MappingProxyType({"x": str(row)}) for row in range(9)]
+    with pytest.raises(hashlearn.ClusterError, match="cannot be sent to another process"):
+        hashlearn.Classifier(workers=2).fit(rows, [0, 1, 1] * 3)

@@ -111,9 +111,13 @@ class _Child:
 
     def _supervise(self, task: _Task) -> None:
         for tries_left in reversed(range(_TRIES)):
-            with suppress(OSError, ValueError):  # it has died, or been closed
-                pickle.dump(task, self._pipe, pickle.HIGHEST_PROTOCOL)
-                self._pipe.flush()
+            try:
+                with suppress(OSError, ValueError):  # it has died, or been closed
+                    pickle.dump(task, self._pipe, pickle.HIGHEST_PROTOCOL)
+                    self._pipe.flush()
+            except (pickle.PicklingError, TypeError, AttributeError) as error:
+                self._coordinator.fail(f"the data cannot be sent to another process: {error}")
+                return
             status = self._process.wait()
             with self._changing:
                 if status == 0 or self._is_closed:

@@ -54,7 +54,7 @@ class OnlineShard(Shard):
                 self._first_pass(self._names([self.cache.census.to_json()]), self._cached("pass 1"))
         else:
             job.progress.stage("learning", job.data.size)
-            with closing(stream.map(plan.encoder, request, lambda rows: rows)) as read:
+            with self._keeping_rows(moves_to), closing(stream.map(plan.encoder, request, lambda rows: rows)) as read:
                 self._first_pass(self.opening.names, read)
         if moves_to and self._first:
             self._leave(self._first, moves_to)

@@ -3,7 +3,7 @@
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +63,12 @@ class Shard(ABC):
         return begun or Stream(job.data, needs, job.threads)
 
     def _fill(self, stream: Stream, request: Request, moves_to: Path | None) -> None:
-        with self.cache.kept(moves_to / _ROWS, _ROWS) if moves_to else nullcontext():
+        with self._keeping_rows(moves_to):
             caching.fill(self.cache, stream, self.opening.plan.encoder, request, self.job)
         release_spare_memory()
+
+    def _keeping_rows(self, moves_to: Path | None) -> AbstractContextManager[None]:
+        return self.cache.kept(moves_to / _ROWS, _ROWS) if moves_to else nullcontext()
 
     def _leave(self, learned: Model, folder: Path) -> None:
         learned.save(folder / _MODEL)
