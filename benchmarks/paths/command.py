@@ -40,7 +40,7 @@ def vw_unpacking(packing: str) -> Side:
 
 def use(command: str, shape: str, suffix: str, *options: object) -> Side:
     def prepare(rows: int) -> Timed:
-        train(shape, suffix).prepare(rows)()
+        train(shape, suffix, "--solver online" + " --task multiclass" * ("classes" in shape)).prepare(rows)()
         return ours(command, MODEL, file(shape, rows, suffix), *options)
 
     return Side(f"{command} {shape}.{suffix}", prepare)
@@ -90,9 +90,9 @@ def cases() -> Iterator[Case]:
     for shape, rows, small in (
         ("2 columns", 4 * ROWS, 1000),
         ("5,000 columns", 5000, 100),
-        ("long rows", 200, 10),
-        ("text", 300_000, 1000),
-        ("foreign text", 4000, 100),
+        ("long rows", 400, 10),
+        ("text", 2 * ROWS, 1000),
+        ("foreign text", 8000, 100),
     ):
         for suffix in "vw", "csv":
             yield Case(train(shape, suffix), vw_train(shape), rows, small)

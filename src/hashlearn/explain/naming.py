@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import I32, I64, U8, U32, Mask
+from hashlearn.arrays import I32, I64, U8, U32, U64, Mask
 from hashlearn.explain.strings import interleaved, joined, only_where, picked, strings_of
 from hashlearn.hashing import hash_name
 from hashlearn.native.intrinsics import PADDING
@@ -173,7 +173,7 @@ def _words(wanted: _Wanted) -> Strings:
 
 @kernel
 def _copy_tokens(
-    cells: Strings, rows: I64, hashes: U32, grams: Grams, characters: U32, work: Work, text: U8, edges: I64
+    cells: Strings, rows: I64, hashes: U32, grams: Grams, characters: U64, work: Work, text: U8, edges: I64
 ) -> bool:
     """A row's bag keeps the order in which its tokens first came, so one walk over them finds all that are wanted."""
     token = count = 0

@@ -26,7 +26,7 @@ class FamilyMarks:
         self._has_ids = any(field.exact_weight == ID_WEIGHT for field in encoder.fields)
         # With none of these, whatever is unmarked is a category, and the rows need not be looked at.
         self._sees_all = bool(expander.crosses) or bool(is_text.any()) or self._has_ids or bool(encoder.dna)
-        self._marks = mapped_zeros(1 << expander.bits, np.uint8, huge_pages=False)
+        self._marks = mapped_zeros(1 << expander.bits, np.uint8)
         if isinstance(expander, DnaExpander):
             kinds = expander.slots_of("hashed"), expander.slots_of("exact"), expander.slots_of("spectra")
             for family, runs in zip((LONG_KMER, KMER, SPECTRUM), kinds, strict=True):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import fields, replace
 from typing import cast
 
@@ -24,7 +25,7 @@ from hashlearn.model.plan import Plan
 from hashlearn.read.encoder import INPUT_NAMES, Encoder, Request
 from hashlearn.read.roles import ENOUGH_ROWS, Sample, make_encoder
 from hashlearn.read.rows import Rows
-from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS, Stream, counted
+from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS, Stream
 from hashlearn.read.table import Needs, Table
 from hashlearn.settings import LOSSES_BY_TASK, PERCEPTRONS, Columns, Reading, Settings, option
 
@@ -62,7 +63,7 @@ def sample_data(
     stream: Stream, settings: Settings, rows: int | None = None, encoder: Encoder | None = None
 ) -> tuple[Encoder, list[Rows]]:
     """The encoder, unless it is given, and the sample. It ends at the same row however the data was cut into pieces."""
-    limit = rows or SAMPLE_ROWS
+    limit, is_own = rows or SAMPLE_ROWS, encoder is None
     kind, head = stream.head(limit)
     if kind == "table":
         tables = cast(list[Table], head)
@@ -77,9 +78,9 @@ def sample_data(
             if getattr(settings.columns, field.name):
                 raise InputError(f"{option(field.name)} is for tables, and {stream.data.name} is {INPUT_NAMES[kind]}")
         encoder = Encoder(kind)
-    request = training_request(encoder, stream.data.reading, bool(settings.crosses))
-    encoded = ((encoder.rows(parsed, request), counted(parsed)) for parsed in head)
-    return encoder, list(_first_rows(encoded, limit))
+    request = training_request(encoder, stream.data.reading, bool(settings.crosses), strict=is_own)
+    with closing(stream.encoded_head(encoder, request)) as encoded:
+        return encoder, list(_first_rows(encoded, limit))
 
 
 def _first_rows(parts: Iterable[tuple[Rows, np.ndarray]], count: int) -> Iterator[Rows]:

@@ -183,6 +183,13 @@ def update(
         row_scales = load(scratch.scales, at)
         changes = spread(f32(distance)) * load(scratch.headings, at) / row_scales
         store_quads(quads, at, changes, load(scratch.gains, at), row_scales)
+    # The quads of neighbouring slots overlap, and reading one just after writing the other would stall.
+    if len(slots) > 2 and u64(i64(slots[-1]) - i64(slots[0])) < u64(2 * len(slots)):
+        for at in range(0, len(slots), 2):
+            apply(rule, table, i64(slots[u64(at)]), quads, at)
+        for at in range(1, len(slots), 2):
+            apply(rule, table, i64(slots[u64(at)]), quads, at)
+        return squared_length
     for at in range(len(slots)):
         apply(rule, table, i64(slots[at]), quads, at)
     return squared_length

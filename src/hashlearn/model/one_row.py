@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64, U8, U32, Mask
+from hashlearn.arrays import F32, F64, I64, U8, U32, U64, Mask
 from hashlearn.errors import InputError
 from hashlearn.features.crosses import Terms, resolve
 from hashlearn.features.expand import Scheme, Workspace, cross, crossed_size, place, workspace
@@ -44,7 +44,7 @@ class _Crossing(NamedTuple):
 class _Texts(NamedTuple):
     seeds: I64  # of each column of text
     grams: Grams
-    characters: U32
+    characters: U64
     work: Work
     bounds: I64
     is_text: Mask

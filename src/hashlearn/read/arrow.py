@@ -3,7 +3,8 @@
 Nothing here may call `pa.array`, `pa.scalar` or `to_numpy`: each imports pandas, which takes a quarter of a second.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from hashlearn.read.table import Cells, Column, Numbers, Table, fractions_in_lis
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _BATCH_ROWS = 12_304  # not a power of two, at which every column would compete for the same lines of the cache
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _ALL_VALID = np.frombuffer(b"", np.uint8)
 
 
@@ -54,8 +56,9 @@ class ArrowTable(Table):
         valid = np.frombuffer(memoryview(array.buffers()[0]).toreadonly(), np.uint8) if array.null_count else _ALL_VALID
         return Numbers(values, valid, array.offset)
 
-    def holds_lists(self, position: int) -> bool:
-        return _is_list(self.arrays[position].type)
+    @functools.cached_property
+    def list_positions(self) -> Collection[int]:
+        return {position for position, array in enumerate(self.arrays) if _is_list(array.type)}
 
     def items(self, position: int) -> tuple[I64, Cells] | None:
         array = self.arrays[position]
@@ -136,7 +139,7 @@ def _holds_strings(kind: Any) -> bool:
 
 
 def _is_list(kind: Any) -> bool:
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    return isinstance(kind, _LISTS) and not types.is_map(kind)
 
 
 def _whole_if_possible(floats: Any) -> Any:

@@ -24,6 +24,7 @@ from hashlearn.read.numbers import (
     leading_digits,
     packed,
     parse_number,
+    plain_decimal,
     spells_infinity,
 )
 from hashlearn.read.rows import WORD_CODES
@@ -141,6 +142,9 @@ def _number(text: U8, start: int, end: int, seed: int, mark: int) -> tuple[float
 
 @outline
 def _rarer_number(text: U8, start: int, end: int, seed: int, mark: int) -> tuple[float, int, int]:
+    value = plain_decimal(text, start, end)
+    if mark != COMMA and abs(value) < _EXACT_BELOW:
+        return _judged(value, 0, seed)
     value, state = _spelled_number(text, start, end, mark) if start < end else (math.nan, MISSING)
     if state != PLAIN:
         return math.nan, u32(0), state

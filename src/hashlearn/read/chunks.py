@@ -8,8 +8,8 @@ import numpy as np
 
 from hashlearn.arrays import U8, U32, recycled
 from hashlearn.errors import InputError
-from hashlearn.native.intrinsics import PADDING, bytes_equal, count_ones, trailing_zeros
-from hashlearn.native.jit import inline, kernel, u64
+from hashlearn.native.intrinsics import PADDING, bytes_equal, bytes_up_to, count_ones, trailing_zeros
+from hashlearn.native.jit import i64, inline, kernel, u64
 from hashlearn.read.files import ByteStream
 
 CHUNK_BYTES = (1 << 21) - 2 * PADDING
@@ -33,7 +33,9 @@ class Chunk:
         return f"{self.source}, line {self.first_line + count_lines(self.text, position)}"
 
     def check_utf8(self) -> None:
-        try:
+        if _is_utf8(self.text, self.length):
+            return
+        try:  # to find the place
             str(self.text[: self.length].data, "utf-8")
         except UnicodeDecodeError as error:
             raise InputError(f"{self.place(error.start)}: {NOT_UTF8}") from None
@@ -77,6 +79,25 @@ def count_lines(text: U8, length: int) -> int:
     for at in range(0, length, 64):
         lines += count_ones(bytes_equal(text, at, NEWLINE) & first_bits(length - at))
     return lines
+
+
+@kernel
+def _is_utf8(text: U8, length: int) -> bool:
+    """Each first byte has its further ones, and there are no others. Table 3-7 of the Unicode standard."""
+    wrong, unclaimed = u64(0), 0
+    for at in range(0, length, 61):  # so that a character which starts in one stretch ends within its masks
+        inside = first_bits(min(length - at, 61))
+        is_ascii, to_8f = bytes_up_to(text, at, 0x7F), bytes_up_to(text, at, 0x8F)
+        to_9f, to_bf = bytes_up_to(text, at, 0x9F), bytes_up_to(text, at, 0xBF)
+        further, two = to_bf & ~is_ascii, ~to_bf & inside
+        three, four = ~bytes_up_to(text, at, 0xDF) & inside, ~bytes_up_to(text, at, 0xEF) & inside
+        claimed = two << u64(1) | three << u64(2) | four << u64(3)
+        unclaimed += i64(count_ones(further & inside)) - i64(count_ones(claimed))
+        too_low = bytes_equal(text, at, 0xE0) & to_9f >> u64(1) | bytes_equal(text, at, 0xF0) & to_8f >> u64(1)
+        too_high = bytes_equal(text, at, 0xED) & ~to_9f >> u64(1) | bytes_equal(text, at, 0xF4) & ~to_8f >> u64(1)
+        never = bytes_up_to(text, at, 0xC1) | ~bytes_up_to(text, at, 0xF4)
+        wrong |= claimed & ~further | two & (too_low | too_high | never)
+    return wrong == 0 and unclaimed == 0
 
 
 @kernel

@@ -130,8 +130,11 @@ class Encoder:
 
     def _encode(self, table: Table, request: Request) -> Rows:
         table.use_decimal_mark(request.reading.decimal_mark)
-        positions = [self._find(table, field) for field in self.fields]
-        if request.strict:
+        positions = [table.positions.get(name, ABSENT) for name in self.names]
+        if ABSENT in positions or table.list_positions:
+            for field, position in zip(self.fields, positions, strict=True):
+                self._check(table, field, position)
+        if request.strict and not table.positions.keys() <= self._known:
             self._refuse_unknown(table)
         found = {name: _position(table, request, name) for name in ("label", "weight", "offset")}
         extras = {name: position for name, position in found.items() if position != ABSENT}
@@ -212,8 +215,7 @@ class Encoder:
         read_all_cells(cells, np.array([(CATEGORY, field.seed, 0, 0)], WAY), table.decimal_mark, atoms)
         return bag_of_items(starts, atoms.codes[0])
 
-    def _find(self, table: Table, field: Field) -> int:
-        position = table.positions.get(column_key(field.name), ABSENT)
+    def _check(self, table: Table, field: Field, position: int) -> None:
         if position == ABSENT:
             unknown = (name for name in table.names if not self._knows(name))
             near = nearest(field.name, (name for name in unknown if not field.name.startswith(f"{name}.")))
@@ -222,7 +224,6 @@ class Encoder:
                 raise InputError(f"{table.source}: the column {quoted(field.name)} is missing{hint}")
         if position != ABSENT and field.role != "list" and table.holds_lists(position):
             raise InputError(f"{table.source}: the column {quoted(field.name)} holds lists here, but not in training")
-        return position
 
     @functools.cached_property
     def _known(self) -> set[str]:

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from hashlearn.arrays import U8
-from hashlearn.native.intrinsics import load_word, multiply_add, trailing_zeros
+from hashlearn.native.intrinsics import choose_float, load_word, multiply_add, trailing_zeros
 from hashlearn.native.jit import f64, i64, inline, outline, u64
 
 PLUS, MINUS, POINT, COMMA, ZERO, LOWER_E = b"+-.,0e"
@@ -134,11 +134,32 @@ def parse_number(text: U8, start: int, limit: int, point: int, thousands: int) -
 
 
 @inline
+def plain_decimal(text: U8, start: int, end: int) -> float:
+    """What `parse_number` makes of a token like -12.345, with no branch on its sign; or NaN for any other form."""
+    is_negative = i64(text[u64(start)] == MINUS)
+    whole, count = leading_digits(text, start + is_negative)
+    point = start + is_negative + count
+    if count == 0 or point >= end or text[u64(point)] != POINT:
+        return np.nan
+    digits, left_out, stop = append_digits(text, point + 1, whole)
+    value = times_ten_to(digits, left_out - (stop - point - 1))
+    return choose_float(is_negative, -value, value) if stop == end else np.nan
+
+
+@inline
 def whole_token_number(text: U8, start: int, end: int) -> float:
     """The number that `text[start:end]` spells, or NaN. Short whole numbers, the usual case, take no call."""
     digits, count = leading_digits(text, start)
     if count == end - start and count > 0:
         return f64(i64(digits))
+    return _longer_number(text, start, end)
+
+
+@outline
+def _longer_number(text: U8, start: int, end: int) -> float:
+    value = plain_decimal(text, start, end)
+    if not np.isnan(value):
+        return value
     value, stop = parse_number(text, start, end, i64(POINT), i64(UNGROUPED))
     return value if stop == end and stop > start else np.nan
 

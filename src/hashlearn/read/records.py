@@ -1,7 +1,7 @@
 """Python dicts as a Table. Each value is read as it prints, so 5, 5.0 and "5" agree, and None is missing."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -30,8 +30,9 @@ class RecordTable(Table):
             self.grid = pack(spelled, len(self.names))
         super().use_decimal_mark(mark)
 
-    def holds_lists(self, position: int) -> bool:
-        return position in self.lists
+    @property
+    def list_positions(self) -> Collection[int]:
+        return self.lists
 
     def items(self, position: int) -> tuple[I64, Cells] | None:
         values = self.lists.get(position) or [self.cell(position, row) for row in range(self.count)]

@@ -1,5 +1,6 @@
 """Making the encoder from a sample: which role each column plays, and how its numbers are scaled and binned."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ _SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*
 _MANY_NUMBERS = 20
 _FEW_VALUES = 64
 _TEXT_WORDS = 3  # a column is free text if its distinct values average more words than this, and seldom repeat
+_TELLING_BYTES = 2000  # of a cell, to judge whether it is text
 _LIMITS = 8.0, 128.0  # in deviations; between them, the sample's range decides
 
 
@@ -39,7 +41,9 @@ class Sample:
 
     def __init__(self, tables: Sequence[Table], count: int, more_follow: bool, threads: int) -> None:
         self.tables, self.count, self.more_follow, self._threads = tables, count, more_follow, threads
-        names = {column_key(name): name.strip() for table in tables[::-1] for name in table.names}
+        headers = (header for header, _ in itertools.groupby(table.names for table in tables[::-1]))
+        names = {column_key(name): name.strip() for header in headers for name in header}
+        self.lists = {column_key(table.names[position]) for table in tables for position in table.list_positions}
         # A null in place of an inner object leaves that object's keys missing, and is no column of its own.
         outer = {key[: dot.start()] for key in names for dot in re.finditer(r"\.", key)}
         self.names = [name for key, name in names.items() if key not in outer or self._is_filled(key)]
@@ -57,27 +61,27 @@ class Sample:
         return bool(0 < self._kept.sum() < before.sum())
 
     def read(self, names: Sequence[str], kind: int) -> cell.Atoms:
+        keys = list(map(column_key, names))
+
         def read_one(table: Table) -> cell.Atoms:
-            ways = [(kind, 0, table.positions.get(column_key(name), cell.ABSENT), 0) for name in names]
-            return read_columns(table, np.array(ways, cell.WAY))[0]
+            ways = np.zeros(len(keys), cell.WAY)
+            ways["kind"], ways["position"] = kind, [table.positions.get(key, cell.ABSENT) for key in keys]
+            return read_columns(table, ways)[0]
 
         parts = zip(*ordered_map(read_one, self.tables, self._threads), strict=True)
         kept = slice(self.count) if self._kept.all() else np.flatnonzero(self._kept)[: self.count]
         return cell.Atoms._make(np.concatenate(each, axis=1)[:, kept] for each in parts)
 
-    def strings(self, name: str, present: U8, limit: int) -> list[str]:
-        """The first cells that are not missing."""
+    def strings(self, name: str, present: U8, limit: int, longest: int = 1 << 32) -> list[str]:
+        """The first cells that are not missing, each cut to so many bytes."""
         wanted, found = np.flatnonzero(self._kept)[np.flatnonzero(present)[:limit]], []
         for table in self.tables:
-            here = wanted[wanted < table.count].tolist()
-            strings = locate(table, table.positions[column_key(name)]) if here else None
-            found += [strings.at(row) for row in here if strings]
+            if len(here := wanted[wanted < table.count]):
+                text, starts, ends = locate(table, table.positions[column_key(name)])
+                view, bounds = text.data, zip(starts[here].tolist(), ends[here].tolist(), strict=True)
+                found += [str(view[start : min(end, start + longest)], "utf-8", "replace") for start, end in bounds]
             wanted = wanted[len(here) :] - table.count
         return found
-
-    def holds_lists(self, name: str) -> bool:
-        key = column_key(name)
-        return any(key in table.positions and table.holds_lists(table.positions[key]) for table in self.tables)
 
 
 def make_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
@@ -125,8 +129,8 @@ def _fit_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
     names = [name for name in names if name not in row_numbers]
     if not names:
         raise InputError(f"{first.source}: no column is left to learn from, of {listed(sample.names)}")
-    fields = [Field(name, "list", optional=True) for name in names if sample.holds_lists(name)]
-    fields += _fields(sample, [name for name in names if not sample.holds_lists(name)], roles, reading)
+    fields = [Field(name, "list", optional=True) for name in names if column_key(name) in sample.lists]
+    fields += _fields(sample, [name for name in names if column_key(name) not in sample.lists], roles, reading)
     if (columns.ngrams or columns.char_ngrams) and all(field.role != "text" for field in fields):
         raise InputError("--ngrams and --char-ngrams need a column of text, and there is none; name one with --text")
     return Encoder(
@@ -190,7 +194,7 @@ def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Re
         if _are_strays(counts[cell.UNREADABLE], len(states) - counts[cell.MISSING]):
             fields.append(_fit_date(field, seconds, counts, reading))
         else:
-            strings = sample.strings(field.name, present, limit=500)
+            strings = sample.strings(field.name, present, limit=500, longest=_TELLING_BYTES)
             _refuse_amounts_with_signs(sample.tables[0].source, field.name, strings)
             fields.append(replace(field, role="text" if _is_text(strings) else "category"))
     return fields
@@ -223,7 +227,8 @@ def _refuse_amounts_with_signs(source: str, name: str, strings: list[str]) -> No
 def _is_text(strings: list[str]) -> bool:
     distinct = set(strings)
     # Scripts without spaces have about a word to every two characters.
-    words = sum(len(each.split()) + sum(map("\u0e00".__le__, each)) / 2 * (not each.isascii()) for each in distinct)
+    joined = " ".join(distinct)
+    words = len(joined.split()) + int((np.frombuffer(joined.encode("utf-32-le"), "<u4") >= 0x0E00).sum()) / 2
     return words > _TEXT_WORDS * len(distinct) and (len(distinct) > len(strings) / 5 or words > 8 * len(distinct))
 
 

@@ -35,6 +35,8 @@ class Stream:
         self._is_one_piece = operator.length_hint(self._pieces) == 1  # a thread would take longer to start
         self._head: deque[Piece] = deque()
         self.is_all_in_head = False
+        self._encoded: dict[Piece, Rows] = {}
+        self._encoded_by: tuple[Encoder, Request] | None = None
 
     def head(self, rows: int = SAMPLE_ROWS) -> tuple[str, list[Rows | Table]]:
         """The kind of data, and enough of its first pieces to hold a sample."""
@@ -47,6 +49,16 @@ class Stream:
             cells += len(parsed.hashes) + len(parsed) if isinstance(parsed, Rows) else more * len(parsed.names)
             size += parsed.size
         return self._head[0].kind, [piece.parse() for piece in self._head]
+
+    def encoded_head(self, encoder: Encoder, request: Request) -> Generator[tuple[Rows, Mask], None, None]:
+        """Each piece of the head, and which of its rows count. `map` keeps these if its request is the same."""
+        self._encoded, self._encoded_by = {}, (encoder, request)
+
+        def encode(piece: Piece) -> tuple[Rows, Mask]:
+            self._encoded[piece] = rows = encoder.rows(parsed := piece.parse(), request)
+            return rows, counted(parsed)
+
+        return ordered_map(encode, list(self._head), min(self.threads, len(self._head)))
 
     def first(self) -> tuple[str, Rows | Table]:
         """The kind of data, and its first piece."""
@@ -72,10 +84,11 @@ class Stream:
 
     def map(self, encoder: Encoder, request: Request, work: Callable[[Rows], Result]) -> Generator[Result, None, None]:
         """Parse, encode and `work` on all threads, from the very first row."""
+        encoded, self._encoded = self._encoded if self._encoded_by == (encoder, request) else {}, {}
 
         def run(piece: Piece) -> Result:
             _check_kind(piece, encoder.kind)
-            return work(encoder.rows(piece.parse(), request))
+            return work(encoded.pop(piece) if piece in encoded else encoder.rows(piece.parse(), request))
 
         pieces = itertools.chain(self._drain_head(), self._pieces)
         threads = 1 if self._is_one_piece or (self.is_all_in_head and len(self._head) == 1) else self.threads

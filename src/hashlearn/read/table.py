@@ -1,6 +1,7 @@
 """What the readers of tables hand to the encoder, and how column names are matched."""
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -88,10 +89,10 @@ class Table:
     open_ended: bool = False  # rows name their own columns, so one that is absent is merely missing
     continues: bool = False  # it is not the first piece of its source
     headerless: bool = False
-    positions: dict[str, int] = field(init=False)
+    positions: Mapping[str, int] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.positions = {column_key(name): position for position, name in enumerate(self.names)}
+        self.positions = _positions(tuple(self.names))
         if len(self.positions) < len(self.names):
             for position, name in enumerate(self.names):
                 if column_key(name) and self.positions[column_key(name)] != position:
@@ -113,8 +114,12 @@ class Table:
         """The column as numbers, or as seconds since 1970, if it is stored that way."""
         return None
 
+    @property
+    def list_positions(self) -> Collection[int]:
+        return ()
+
     def holds_lists(self, position: int) -> bool:
-        return False
+        return position in self.list_positions
 
     def items(self, position: int) -> tuple[I64, Cells] | None:
         """For a column of lists, where each row's items start, and the items."""
@@ -131,6 +136,12 @@ class Table:
 
 def column_key(name: str) -> str:
     return name.strip().casefold()
+
+
+@functools.lru_cache(4)
+def _positions(names: tuple[str, ...]) -> Mapping[str, int]:
+    """A piece of a wide table has few rows, so this would be much of its work."""
+    return {column_key(name): position for position, name in enumerate(names)}
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import I32, I64, U8, U32, recycled
+from hashlearn.arrays import I32, I64, U8, U32, U64, recycled
 from hashlearn.hashing import hash_bytes, hash_integer
-from hashlearn.native.intrinsics import PADDING, bytes_up_to
+from hashlearn.native.intrinsics import PADDING, bytes_up_to, choose, load_word, store_word
 from hashlearn.native.jit import f32, i64, inline, kernel, outline, u32, u64
 from hashlearn.read.cells import is_missing
 from hashlearn.read.chunks import SPACE, append_positions, first_bits
@@ -22,10 +22,11 @@ _TABLE_SIZE = 0x20000  # beyond lie only rare ideographs and private characters,
 _ALONE = 1 << 24  # marks a character that is a word by itself
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and ideographs.
 _UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xA000), (0xF900, 0xFB00), (0xFF66, 0xFFA0))
+_FURTHER_BYTES = 0x3211 << 48  # of a character, by the upper half of its first
 _SHORTEST_CHARACTER_GRAM = 3
 WHOLE_WORDS = 0xFFFFFFFF
 _LOG_COUNTS = (1 + np.log(np.arange(1, 257))).astype(np.float32)
-_NO_TABLE = np.zeros(0, np.uint32)
+_NO_TABLE = np.zeros(0, np.uint64)
 _NO_GROUPS = np.zeros(0, np.int32)
 
 
@@ -50,19 +51,41 @@ class Work(NamedTuple):
 
 
 @functools.cache
-def character_table() -> U32:
-    """For each code point its lower case, marked if it stands alone; or a space."""
-    characters = "".join(map(chr, range(_TABLE_SIZE))).replace("İ", "I").replace("Σ", "σ").replace("ς", "σ")
+def character_table() -> U64:
+    """For each code point the `_spelling` of its lower case, or of a space."""
+    characters = np.arange(_TABLE_SIZE, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    characters = characters.replace("İ", "I").replace("Σ", "σ").replace("ς", "σ")
     table = np.frombuffer(characters.lower().encode("utf-32-le", "surrogatepass"), np.uint32).copy()
-    classes = np.array([*map(unicodedata.category, characters)], "U1")
-    table[~np.isin(classes, ("L", "M", "N"))] |= _ALONE
+    classes = np.frombuffer("".join(map(unicodedata.category, characters)).encode(), np.uint8)[::2]
+    table[~np.isin(classes, list(b"LMN"))] |= _ALONE
     for first, end in _UNSPACED:
         table[first:end] |= _ALONE
-    table[classes == "Z"] = SPACE
+    table[classes == ord("Z")] = SPACE
     table[0xFF01:0xFF5F] = table[0x21:0x7F]  # full-width ASCII
     table[list(map(ord, "‘’“”–—"))] = table[list(b"''\"\"--")]  # what word processors put in place of ASCII
     table[[0x85, 0x200B, 0xFE0F, 0xFEFF]] = SPACE
-    return table
+    table[:0x80] &= _ALONE - 1  # ASCII marks are told from words later
+    _spell_all(table, spellings := np.empty(_TABLE_SIZE, np.uint64))
+    return spellings
+
+
+@outline
+def _spelling(entry: int) -> int:
+    """The bytes of its UTF-8, between spaces if it stands alone; and in the top byte, their number."""
+    point = entry & (_ALONE - 1)
+    size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
+    word = point if size == 1 else (0xF00 >> size) & 0xFF | point >> 6 * (size - 1)
+    for step in range(1, size):
+        word |= (0x80 | (point >> 6 * (size - 1 - step)) & 0x3F) << 8 * step
+    if entry >= _ALONE:
+        word, size = (word | SPACE << 8 * size) << 8 | SPACE, size + 2
+    return word | size << 56
+
+
+@kernel
+def _spell_all(entries: U32, spellings: U64) -> None:
+    for at in range(len(entries)):
+        spellings[at] = _spelling(i64(entries[at]))
 
 
 def room_for(strings: Strings, grams: Grams, with_spans: bool = False) -> Work:
@@ -82,7 +105,7 @@ def room_for_bytes(length: int, grams: Grams, with_spans: bool = False) -> Work:
     )
 
 
-def with_characters(tokenise: Callable[[U32], bool]) -> None:
+def with_characters(tokenise: Callable[[U64], bool]) -> None:
     """The table of characters takes a while to make, so try without it first."""
     if not tokenise(_NO_TABLE):
         tokenise(character_table())
@@ -99,7 +122,7 @@ def bag_of_words(strings: Strings, grams: Grams) -> Features:
 
 
 @kernel
-def _tokenise(strings: Strings, grams: Grams, characters: U32, work: Work, out: Features) -> bool:
+def _tokenise(strings: Strings, grams: Grams, characters: U64, work: Work, out: Features) -> bool:
     for row in range(len(strings.starts)):
         tokens = find_tokens(strings, row, grams, characters, work)
         if tokens == 0:
@@ -109,7 +132,7 @@ def _tokenise(strings: Strings, grams: Grams, characters: U32, work: Work, out: 
 
 
 @inline
-def find_tokens(strings: Strings, row: int, grams: Grams, characters: U32, work: Work) -> int:
+def find_tokens(strings: Strings, row: int, grams: Grams, characters: U64, work: Work) -> int:
     """How many it left in `work.tokens`: none on meeting text outside ASCII without the table of `characters`."""
     start, end = strings.starts[row], strings.ends[row]
     length = 0 if is_missing(strings.text, start, end) else end - start
@@ -138,28 +161,18 @@ def _fold_ascii(text: U8, folded: U8) -> bool:
 
 
 @outline
-def _fold_unicode(text: U8, at: int, end: int, characters: U32, folded: U8) -> int:
+def _fold_unicode(text: U8, at: int, end: int, characters: U64, folded: U8) -> int:
     """Lower the case, and put spaces round what stands alone. Every byte above 127 is then part of a word."""
     length = 0
     while at < end:
-        lead = i64(text[at])
-        size = min(1 if lead < 0xC0 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4, end - at)
-        point = lead if size == 1 else lead & (0x7F >> size)
-        for step in range(1, size):
-            point = point << 6 | (i64(text[at + step]) & 0x3F)
-        at += size
-        entry = i64(characters[point]) if point < _TABLE_SIZE else point | _ALONE
-        point, alone = entry & (_ALONE - 1), entry >= _ALONE and size > 1
-        if lead >= 0x80 and size == 1:  # not UTF-8
-            point = SPACE
-        folded[length] = SPACE
-        length += alone
-        size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
-        folded[length] = point if size == 1 else (0xF00 >> size) & 0xFF | point >> 6 * (size - 1)
-        for step in range(1, size):
-            folded[length + step] = 0x80 | (point >> 6 * (size - 1 - step)) & 0x3F
-        folded[length + size] = SPACE
-        length += size + alone
+        word = i64(load_word(text, at))
+        lead = word & 0xFF
+        size = min(1 + (_FURTHER_BYTES >> (lead >> 4 << 2) & 3), end - at)
+        point = (lead & 0x7F >> size) << 18 | (word & 0x3F00) << 4 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
+        point = choose(size > 1, point >> 6 * (4 - size), choose(lead < 0x80, lead, SPACE))  # the last is no UTF-8
+        spelling = i64(characters[u64(point)]) if point < _TABLE_SIZE else _spelling(point | _ALONE)
+        store_word(folded, length, spelling)
+        at, length = at + size, length + (spelling >> 56)
     return length
 
 
