@@ -103,7 +103,8 @@ def cases() -> Iterator[Case]:
         shape, one_against_all = f"{classes:,} classes", f"--oaa {classes} {LOGISTIC} --probabilities"
         learning = train(shape, "vw", "--solver online --task multiclass")
         yield Case(learning, vw_train(shape, "vw", one_against_all), rows)
-        yield Case(use("predict", shape, "csv", "-o", OUTPUT), vw_use(shape, one_against_all, "-p", OUTPUT), rows // 4)
+        peer = vw_use(shape, one_against_all, "-p", OUTPUT, "--probabilities", *LOGISTIC.split())
+        yield Case(use("predict", shape, "vw", "-o", OUTPUT), peer, rows)
 
     for suffix in "vw", "csv":
         yield Case(use("predict", "clicks", suffix, "-o", OUTPUT), vw_use("clicks", LOGISTIC, "-p", OUTPUT), 2 * ROWS)

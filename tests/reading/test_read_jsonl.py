@@ -7,7 +7,9 @@ from reading_tools import cells, encoded, model_bytes, mutations, refusal, roles
 
 from hashlearn.errors import InputError
 from hashlearn.read import chunks, stream
+from hashlearn.read.flat_json import flat_cells
 from hashlearn.read.memory import InMemory
+from hashlearn.read.table import padded
 from hashlearn.settings import Reading
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -76,3 +78,18 @@ def test_damage_anywhere_gives_rows_or_a_message():
     for damaged in mutations(text, b'{}[]":,\n\\ 1n\0\xff', random.Random(0), 300):
         with contextlib.suppress(InputError):
             encoded(write("a.jsonl", damaged), Reading(skip_bad_rows=True))
+
+
+def test_the_flat_reader_takes_only_what_python_reads_alike():
+    text = b'{"a": -1.5, "long key": "x y", "c":true}\n{"a":0.25,"c":null}\r\n{"long key": "", "c": 100}\n'
+    taken = 0
+    for damaged in [text, *mutations(text, b'{}[]":,\n\\ 10.-e', random.Random(0), 5000)]:
+        whole = damaged.removesuffix(b"\n") + b"\n"
+        if found := flat_cells(chunks.Chunk(padded(whole), len(whole), whole.count(b"\n"), "", 1, 0)):
+            taken, (names, grid) = taken + 1, found
+            records = [json.loads(line, parse_int=str) for line in whole.split(b"\n")[:-1]]
+            values = [record.get(name) for record in records for name in names]
+            expected = ["" if each is None else each if isinstance(each, str) else json.dumps(each) for each in values]
+            assert grid.text[: grid.edges[len(values)]].tobytes().decode().split("\0") == expected
+            assert all(record.keys() <= set(names) for record in records)
+    assert taken > 50

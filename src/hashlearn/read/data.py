@@ -96,7 +96,8 @@ class Files:
     def _jsonl(self, chunker: Chunker, file: File, form: str, needs: Needs) -> _Opened:
         from hashlearn.read.jsonl import read_jsonl
 
-        return Run(file.suffix, "table", self._reader(read_jsonl)), _chunks(chunker, file), False
+        read = self._reader(read_jsonl, decimal_comma=self.reading.decimal == "comma")
+        return Run(file.suffix, "table", read), _chunks(chunker, file), False
 
     def _delimited(self, chunker: Chunker, file: File, form: str, needs: Needs) -> _Opened:
         from hashlearn.read.delimited import after_last_record, read_delimited

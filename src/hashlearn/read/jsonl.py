@@ -1,4 +1,4 @@
-"""JSON Lines. Arrow reads each chunk, unless it would refuse or round something; then Python's parser does."""
+"""JSON Lines. A chunk that is not flat goes to Arrow; and if that would refuse or round something, to Python."""
 
 import functools
 import io
@@ -15,20 +15,37 @@ from hashlearn.errors import InputError, quoted
 from hashlearn.native.jit import kernel
 from hashlearn.read.arrow import as_table, values_of
 from hashlearn.read.chunks import NEWLINE, SPACE, Chunk, after_last_line, find_byte
-from hashlearn.read.records import record_table
+from hashlearn.read.flat_json import flat_cells
+from hashlearn.read.records import RecordTable, record_table
 from hashlearn.read.table import Table
 
 _BRACE = ord("{")
 _PROBE_BYTES = 1 << 13
 
 
-def read_jsonl(chunk: Chunk, *, skip_bad_rows: bool) -> Table:
+def read_jsonl(chunk: Chunk, *, skip_bad_rows: bool, decimal_comma: bool) -> Table:
     chunk.check_utf8()
     try:
-        table = _read_with_arrow(chunk)
+        table = (None if decimal_comma else _read_flat(chunk)) or _read_with_arrow(chunk)
     except (pa.ArrowException, InputError):  # a bad line, 1 and "1" under one key, or a key in two letter cases
         table = None
     return table or _read_in_python(chunk, skip_bad_rows)
+
+
+def _read_flat(chunk: Chunk) -> Table | None:
+    if (found := flat_cells(chunk)) is None:
+        return None
+    return RecordTable(
+        names=found[0],
+        grid=found[1],
+        count=chunk.lines,
+        source=chunk.source,
+        place=lambda row: f"{chunk.source}, line {chunk.first_line + row}",
+        values=[],
+        lists={},
+        open_ended=True,
+        **_details(chunk),
+    )
 
 
 def _parse(text: memoryview, types: list[Any]) -> Any:

@@ -72,7 +72,9 @@ def record_table(records: Sequence[Any], source: str, place: Callable[[int], str
     for row, record in enumerate(records):
         if type(record) is not dict and not isinstance(record, Mapping):
             raise InputError(f"{place(row)}: a {type(record).__name__} stands among the dicts")
-    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    keys = list(records[0]) if records else []
+    are_alike = all(type(record) is dict and list(record) == keys for record in records)
+    keys = keys if are_alike else list(dict.fromkeys(itertools.chain.from_iterable(records)))
     if len(keys) * len(records) > MAX_CELLS:
         raise InputError(
             f"{place(0)}: these rows have {len(keys):,} different keys, and each key is a column; "
@@ -82,7 +84,8 @@ def record_table(records: Sequence[Any], source: str, place: Callable[[int], str
         merged = [{column_key(str(key)): value for key, value in record.items()} for record in records]
         if list(map(len, merged)) == list(map(len, records)):
             return record_table(merged, source, place, **details)
-    values = [value for record in records for value in map(record.get, keys)]
+    by_row = map(dict.values, records) if are_alike else (map(record.get, keys) for record in records)
+    values = list(itertools.chain.from_iterable(by_row))
     kinds = set(map(type, values))
     if any(issubclass(kind, Mapping) for kind in kinds):
         return record_table([_flattened(record) for record in records], source, place, **details)
