@@ -4,6 +4,7 @@ Every output must then be as it was, or whole; and no other file and no process 
 process, which has trained with threads before. With a number as the argument, only that many stages of each command.
 """
 
+import itertools
 import os
 import resource
 import select
@@ -92,8 +93,13 @@ def restore(before: dict[str, bytes]) -> None:
 
 
 def signalling(number: int, stage: int) -> Callable[[], None]:
-    left = iter(range(stage, -1000, -1))
-    return lambda: at_each_stage(lambda: next(left) or signal.raise_signal(number))
+    def act() -> None:
+        if next(stages) == stage:
+            signal.raise_signal(number)
+            time.sleep(1)  # on another thread than the main one, stay in this stage while that reacts
+
+    stages = itertools.count()
+    return lambda: at_each_stage(act)
 
 
 def filling(size: int) -> Callable[[], None]:
