@@ -55,7 +55,7 @@ def table_load(model: Model) -> TableLoad:
     refuse_kernels(model)
     slots, expander = 1 << model.plan.bits, model.plan.expander
     load = _load_of_last(slots, model)
-    hashed_load = min(_hashed_load(model), load)
+    hashed_load = min(_hashed_load(model, load), load)
     empty = max(1 - hashed_load, 1 / slots)
     hashed = math.log(empty) / math.log1p(-1 / slots) if model.outputs == 1 else _features_of_classes(model, empty)
     kept, fitting = slots * (load - hashed_load) / empty, 0 if hashed else model.plan.bits
@@ -65,13 +65,13 @@ def table_load(model: Model) -> TableLoad:
     return TableLoad.of(model, load, hashed + kept, colliding, "at least" if hashed_load == 1 else "estimated", fitting)
 
 
-def _hashed_load(model: Model) -> float:
+def _hashed_load(model: Model, whole_load: float) -> float:
     """Indices and k-mers that fit the table keep their place, so only what was hashed reaches the top of it."""
     slots, expander = 1 << model.plan.bits, model.plan.expander
     if isinstance(expander, DnaExpander) and expander.is_direct:
         return _load_of_last(slots - expander.indices, model)
     if not expander.keep_indices:
-        return _load_of_last(slots, model)
+        return whole_load
     load = _load_of_last(max(slots // 16, 1), model)
     if 0 < load < 1:  # hashing would leave so many of the very last slots empty once in a million times
         return load * (_load_of_last(min(math.ceil(-14 / math.log1p(-load)), slots), model) > 0)
