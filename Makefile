@@ -8,7 +8,7 @@ demo: .venv/with-nothing
 
 # Kernels have no bounds checks, so the tests that stay in one process run a second time with checks on.
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not slow"
 
 lint: .venv/with-dev

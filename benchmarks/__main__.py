@@ -25,6 +25,7 @@ GROUPS = (
     "cluster",
     "scaling",
     "spark",
+    "chart",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
