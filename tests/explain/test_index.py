@@ -114,6 +114,13 @@ def test_the_share_of_occurrences_that_collide_is_counted(cli):
     assert load.colliding_share == sum(n for (_, slot, _), n in found.items() if sharing[slot] > 1) / found.total()
 
 
+@pytest.fixture
+def a_piece_for_each_file(monkeypatch):
+    """The limits act between pieces, so where they are scaled down the pieces must be too."""
+    monkeypatch.setattr("hashlearn.read.small_files._SMALL_BYTES", 0)
+
+
+@pytest.mark.usefixtures("a_piece_for_each_file")
 def test_too_many_names_are_sampled_and_answers_stay_exact(cli, monkeypatch):
     lines = crowd(6000) + [f"{1 + k % 2} |user u{k % 700} {'late' * (k % 2)} |item i1" for k in range(3000)]
     paths = [write(f"{first:04}.vw", lines[first : first + 100]) for first in range(0, len(lines), 100)]
@@ -134,6 +141,7 @@ def test_too_many_names_are_sampled_and_answers_stay_exact(cli, monkeypatch):
     assert sorted(Path("bounded.csv").read_text().splitlines()) == sorted(Path("whole.csv").read_text().splitlines())
 
 
+@pytest.mark.usefixtures("a_piece_for_each_file")
 def test_long_names_are_bounded_too(cli, monkeypatch):
     paths = [write(f"{k}.vw", [f"{row % 2} |a {k}-{row}-{'x' * 2000}" for row in range(20)]) for k in range(30)]
     model = Classifier(bits=16, solver="online").fit(paths).model_
