@@ -15,7 +15,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hashlearn import InputError, KernelClassifier, KernelPerceptron, KernelRegressor
-from hashlearn.jobs import kernel_examples
+from hashlearn.jobs.kernel import examples as kernel_examples
 from hashlearn.kernels import Function, Gaussian, Polynomial, embedding
 
 

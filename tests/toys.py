@@ -13,6 +13,11 @@ UPDATES = ("sgd", "adagrad", "normalized", "ftrl")
 COMMAND = (sys.executable, "-m", "hashlearn")
 
 
+def logistic_objective(model, X, y, weights=1.0, l1=0.0, l2=0.0):
+    losses = np.logaddexp(0, -np.where(y > 0, 1, -1) * model.decision_function(X))
+    return (weights * losses).sum() + l1 * np.abs(model.coef_).sum() + l2 / 2 * (model.coef_**2).sum()
+
+
 def write(name, lines):
     Path(name).write_text("".join(line + "\n" for line in lines))
     return name

@@ -27,7 +27,7 @@ _STOPGAP_SECONDS = 2
 def train(job: Job) -> Trained:
     try:
         if job.settings.kernel is not None or (job.resume is not None and job.resume.plan.solver == "kernel"):
-            from hashlearn.jobs.kernel_training import train_kernel
+            from hashlearn.jobs.kernel.training import train_kernel
 
             return train_kernel(job)
         refuse_misfits(job)

@@ -106,8 +106,8 @@ class _Child:
     def _started(self) -> "subprocess.Popen[bytes]":
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-P", "-m", __name__]
-        # In a session of its own, so that Ctrl-C reaches only the process that can save the model.
-        return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
+        # In a process group of its own, so that Ctrl-C reaches only the process that can save the model.
+        return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, process_group=0)
 
     def _supervise(self, task: _Task) -> None:
         for tries_left in reversed(range(_TRIES)):

@@ -7,11 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from hashlearn.features.targets import Names
-from hashlearn.jobs import caching, kernel_planning, planning
+from hashlearn.jobs import caching, planning
 from hashlearn.jobs.job import Job, Trained
-from hashlearn.jobs.kernel_examples import CachedExamples, read_all
-from hashlearn.jobs.kernel_perceptron import go_on, perceive
-from hashlearn.jobs.kernel_planning import Learned, Settled, telling
+from hashlearn.jobs.kernel import planning as kernel_planning
+from hashlearn.jobs.kernel.examples import CachedExamples, read_all
+from hashlearn.jobs.kernel.perceptron import go_on, perceive
+from hashlearn.jobs.kernel.planning import Learned, Settled, telling
 from hashlearn.kernels.ascent import Problem
 from hashlearn.kernels.classifying import Schedule, classify
 from hashlearn.kernels.custom import Precomputed

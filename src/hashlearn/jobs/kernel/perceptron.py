@@ -10,10 +10,11 @@ import numpy as np
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.targets import Names
-from hashlearn.jobs import caching, kernel_planning, planning
+from hashlearn.jobs import caching, planning
 from hashlearn.jobs.job import Job, Trained
-from hashlearn.jobs.kernel_examples import CachedExamples, read_all
-from hashlearn.jobs.kernel_planning import Learned, Settled, telling
+from hashlearn.jobs.kernel import planning as kernel_planning
+from hashlearn.jobs.kernel.examples import CachedExamples, read_all
+from hashlearn.jobs.kernel.planning import Learned, Settled, telling
 from hashlearn.jobs.resuming import refuse_conflicts
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.custom import Precomputed

@@ -13,7 +13,7 @@ from hashlearn.features.idf import DocumentCounts
 from hashlearn.features.targets import Names
 from hashlearn.jobs import planning
 from hashlearn.jobs.job import Job
-from hashlearn.jobs.kernel_examples import CachedExamples
+from hashlearn.jobs.kernel.examples import CachedExamples
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.choosing import SAMPLE, choose, stratified
 from hashlearn.kernels.custom import Function, Precomputed
