@@ -11,6 +11,7 @@ from scipy import optimize
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from toys import logistic_objective
 
 from hashlearn import Classifier
 

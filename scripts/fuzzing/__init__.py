@@ -7,7 +7,7 @@ from random import Random
 Check = Callable[[Random], None]
 
 TARGETS = {
-    **dict.fromkeys(("vw", "vw-hashing", "libsvm", "csv", "words", "dna"), "texts"),
+    **dict.fromkeys(("vw", "vw-hashing", "libsvm", "csv", "jsonl", "words", "dna"), "texts"),
     **dict.fromkeys(("model", "kernel-model", "names", "vw-model"), "models"),
     "cache": "caches",
     "tree": "messages",

@@ -140,6 +140,23 @@ def csv() -> Check:
     return check
 
 
+def jsonl() -> Check:
+    fields = tuple(map(Field, "abc", ("category", "number", "text"), [True] * 3))
+    values = [*NUMBERS[:6], "null", "true", "[1]", '"a\\"b"', '"\\u00e9"', *(f'"{name}"' for name in NAMES)]
+
+    def check(random: Random) -> None:
+        kinds, gap = [random.sample(values, random.choice((1, 2, 9))) for _ in range(4)], random.choice(("", " "))
+        rows = (zip("yabc", map(random.choice, kinds), strict=True) for _ in range(random.choice((1, 5, 40))))
+        lines = ["{" + f",{gap}".join(f'"{key}":{gap}{value}' for key, value in row) + "}" for row in rows]
+        Path("data.jsonl").write_bytes(text := _damaged(lines, random))
+        reading = Reading(skip_bad_rows=random.random() < 0.7)
+        with given((text, reading)):
+            for piece in Files(["data.jsonl"], reading).pieces(Needs(), 1):
+                Encoder("table", fields).rows(piece.parse(), Request(reading, label="y"))
+
+    return check
+
+
 def _strings(texts: Sequence[bytes]) -> Strings:
     edges = np.cumsum([0, *map(len, texts)])
     return Strings(padded(b"".join(texts)), edges[:-1], edges[1:])
