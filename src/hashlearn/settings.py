@@ -10,6 +10,7 @@ from hashlearn.errors import InputError, quoted
 
 MAX_BITS = 30
 MAX_CLASSES = 10_000
+MAX_COLUMNS = 100_000
 MAX_THREADS = 1024
 MAX_WORKERS = 10_000
 MAX_BUDGET = 1_000_000

@@ -53,6 +53,11 @@ class Process:
             time.sleep(0.02)
         return self
 
+    def wait_until_frozen(self):
+        self.wait_for("signalled")
+        assert os.waitid(os.P_PID, self.process.pid, os.WSTOPPED).si_code == os.CLD_STOPPED
+        return self
+
     @property
     def status(self):
         return self.process.wait(200)

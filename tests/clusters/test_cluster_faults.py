@@ -46,7 +46,7 @@ def test_a_spare_takes_over_from_a_frozen_worker(cluster, job):
     arguments, objective = job
     cluster.coordinate()
     survivor = cluster.work("0/2", *arguments)
-    frozen = cluster.work("1/2", *arguments, fault=("SIGSTOP", "L-BFGS")).wait_for("signalled")
+    frozen = cluster.work("1/2", *arguments, fault=("SIGSTOP", "L-BFGS")).wait_until_frozen()
     spare = cluster.work("1/2", *arguments)
     assert survivor.report["objective"] == objective == spare.report["objective"]
     assert "Shard 1 was lost: nothing was heard from it" in survivor.said
@@ -58,7 +58,7 @@ def test_a_late_copy_waits_as_a_spare_and_succeeds_only_with_the_job(cluster, jo
     cluster.coordinate()
     first = cluster.work("0/2", *arguments, "-o", "m.hl", fault=("SIGSTOP", "L-BFGS"))
     cluster.work("1/2", *arguments)
-    first.wait_for("signalled")
+    first.wait_until_frozen()
     spare = cluster.work("1/2", *arguments).wait_for("waits as a spare")
     assert spare.process.poll() is None
     first.process.send_signal(signal.SIGCONT)
@@ -98,7 +98,7 @@ def test_workers_outlive_a_dead_coordinator_until_their_deadline(cluster, job):
         coordinator = cluster.coordinate()
         paused = cluster.work("0/2", *arguments, *more, "-o", "m.hl", fault=("SIGSTOP", "L-BFGS"))
         other = cluster.work("1/2", *arguments, *more)
-        paused.wait_for("signalled")
+        paused.wait_until_frozen()
         coordinator.process.kill()
         paused.process.send_signal(signal.SIGCONT)
         return paused.wait_for("The coordinator was lost"), other
@@ -150,7 +150,7 @@ def test_a_local_worker_is_started_again_and_none_outlives_its_parent(cluster, j
     def paused_with_its_child():
         program = Path(__file__).with_name("faulty_worker.py"), "SIGSTOP", "L-BFGS"
         parent = cluster.start(sys.executable, *program, "train", *arguments, "--workers", 2, "--json")
-        pid = parent.wait_for("signalled").process.pid
+        pid = parent.wait_until_frozen().process.pid
         return parent, int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
     parent, child = paused_with_its_child()

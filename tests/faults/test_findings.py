@@ -12,6 +12,7 @@ import pytest
 import hashlearn
 from hashlearn.cluster.wire import Address
 from hashlearn.model.file import read_model, write_model
+from hashlearn.model.metrics import mean_loss
 from hashlearn.read import spans
 from hashlearn.read.data import Files
 from hashlearn.read.shares import share_of
@@ -29,6 +30,14 @@ def data(cli):
     Path("t.vw").write_text("1 |a x y\n0 |a z\n")
 
 
+def test_totals_that_no_training_could_leave(cli):
+    cli("train", "t.vw", "--task", "regression", "--solver", "online", "--bits", 8, "-o", "m.hl")
+    description, snapshot = read_model(Path("m.hl"))
+    write_model(Path("m.hl"), description, snapshot._replace(sums=np.full(4, np.inf)))
+    assert "malformed" in cli.error("train", "t.vw", "--resume", "m.hl", "-o", "out.hl")
+    assert mean_loss("squared", -1.0, 1.0) == ("rmse", 0)
+
+
 def put(owner, path, value):
     *before, last = (int(key) if key.isdigit() else key for key in path.split("."))
     for key in before:
@@ -44,6 +53,8 @@ def put(owner, path, value):
         (TABLE, "plan.encoder.fields.0.role", "dna"),
         (TABLE, "plan.loss", "poisson"),
         (TABLE, "plan.rate", "x"),
+        (TABLE, "plan.rate", 1e308),
+        (TABLE, "plan.encoder.numbered", 1 << 31),
         (TABLE, "arrays.idf_keys", np.full(6, 1 << 24, np.uint32)),
         (TABLE, "classes", [None, None]),
         (KERNEL, "kernel.precision", "O"),

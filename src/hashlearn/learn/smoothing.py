@@ -80,7 +80,8 @@ class Shape(NamedTuple):
     @property
     def least_scale(self) -> float:
         """Separable classes drive the loss towards 0, where relative progress never ends and means nothing."""
-        return self.constant_loss / 5 if isinstance(self.loss, Logistic | Hinge) else 0.0
+        share = 0.2 if self.outputs == 1 else 0.5  # many classes creep there more slowly
+        return share * self.constant_loss if isinstance(self.loss, Logistic | Hinge) else 0.0
 
     def scales(self, mean_loss: float, weight: float) -> tuple[float, float]:
         """Bounds on what progress is judged against. Far-off labels add a large constant to a quantile's loss."""

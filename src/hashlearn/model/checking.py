@@ -14,7 +14,7 @@ from hashlearn.model.weights import Snapshot
 from hashlearn.read.dates import ORDERS
 from hashlearn.read.dna import MAX_LETTERS
 from hashlearn.read.encoder import INPUT_NAMES, KINDS, Encoder, Field
-from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, PERCEPTRONS, Columns, Settings, parse_crosses
+from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, MAX_COLUMNS, PERCEPTRONS, Columns, Settings, parse_crosses
 
 _PLACE_OF_ROLE = {**dict.fromkeys(KINDS, 0), "text": 1, "list": 1, "letters": 1, "dna": 2}  # among the fields
 
@@ -37,6 +37,7 @@ def check_plan(plan: Plan, names: Names) -> None:
     require(
         plan.loss in (("perceptron",) if is_perceptron else LOSSES_BY_TASK[plan.task]),
         min(plan.rate, plan.damping, plan.l1, plan.l2) >= 0,
+        max(plan.rate, plan.l1, plan.l2) < 1e70,
         len(plan.column_scales) in (0, len(encoder.fields) + 1),
         plan.idf is None or (encoder.fields and _is_sound(plan.idf)),
         {"regression": not names, "binary": len(names) == 2 > names.count(None)}.get(plan.task, None not in names),
@@ -46,6 +47,7 @@ def check_plan(plan: Plan, names: Names) -> None:
 def _check_encoder(encoder: Encoder) -> None:
     places = [_PLACE_OF_ROLE[field.role] for field in encoder.fields]
     require(encoder.kind in INPUT_NAMES, encoder.kind == "table" or not places, places == sorted(places))
+    require(0 <= encoder.numbered <= MAX_COLUMNS)
     require(encoder.hashing is None, len(set(encoder.names)) == len(places), *map(_is_usable, encoder.fields))
 
 
@@ -70,5 +72,6 @@ def check_snapshot(snapshot: Snapshot, plan: Plan, names: Names) -> None:
     require(
         0 < snapshot.counts[OUTPUTS] == outputs <= MAX_CLASSES,
         snapshot.counts.min() >= 0,
+        np.isfinite(snapshot.sums).all(),
         int(snapshot.slots.max(initial=0)) < (1 << plan.bits) + outputs - 1,
     )

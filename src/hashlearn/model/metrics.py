@@ -64,7 +64,7 @@ def loss_name(loss: str) -> str:
 def mean_loss(loss: str, total: float, weight: float) -> tuple[str, float]:
     """A summed loss under the name, and in the units, that the metrics use."""
     mean = total / weight if weight else math.nan
-    return ("rmse", math.sqrt(2 * mean)) if loss == "squared" else (loss_name(loss), mean)
+    return ("rmse", math.sqrt(max(2 * mean, 0))) if loss == "squared" else (loss_name(loss), mean)
 
 
 def row_losses(model: Model, margins: F64, targets: F64) -> F64:

@@ -104,6 +104,8 @@ class Files:
         from hashlearn.read.dialect import sniff
 
         opening = chunker.opening(16 * _OPENING_BYTES, _OPENING_LINES)
+        if len(opening) == 16 * _OPENING_BYTES and b"\n" not in opening and b"\r" not in opening:
+            raise InputError(f"{file.name}, line 1: a table's first row is longer than the limit of 16 MB")
         dialect = sniff(opening, file.name, form == "tsv", self.reading, needs)
         chunker.skip(dialect.preamble)
         between_quotes = None if dialect.loose_quotes else dialect.delimiter

@@ -20,9 +20,8 @@ from hashlearn.read.dna import measure
 from hashlearn.read.encoder import ID_WEIGHT, KINDS, Encoder, Field, Request
 from hashlearn.read.scalars import FINE_BITS, bin_of
 from hashlearn.read.table import Table, column_key, matches
-from hashlearn.settings import ROLES, Columns, Reading
+from hashlearn.settings import MAX_COLUMNS, ROLES, Columns, Reading
 
-MAX_COLUMNS = 100_000
 ENOUGH_ROWS = 50  # fewer say too little to choose anything from
 
 _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # what pandas and R call the index that they save
