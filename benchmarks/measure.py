@@ -1,5 +1,6 @@
 """Timing us and a peer in turn, and printing the result as a row of a Markdown table."""
 
+import compileall
 import json
 import math
 import os
@@ -11,10 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import hashlearn
 from benchmarks.data import WORK, clicks
 
 REPEATS = int(os.environ.get("BENCHMARK_REPEATS", "3"))
 OUR_MODEL, VW_MODEL = WORK / "model.hl", WORK / "model.vw"
+
+compileall.compile_dir(Path(hashlearn.__file__).parent, quiet=1)  # as pip does for the peers
 
 
 class Cost(NamedTuple):

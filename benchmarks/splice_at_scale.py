@@ -58,15 +58,11 @@ def main() -> None:
         for workers in 1, 2:
             run = ours("train", written(small, 1), *COLUMNS, *options, "--workers", workers, "-o", OUR_MODEL)
             show(f"{name}, `--workers {workers}`", small, run())
-    hybrid = {}
-    for rows in medium, large:
-        hybrid[rows] = streamed(rows)
-        show("hybrid, streamed", rows, hybrid[rows])
+    show("hybrid, streamed", medium, streamed(medium))
 
-    for name, costs in ("online", online), ("hybrid", hybrid):
-        per_row = (costs[large].seconds - costs[medium].seconds) / (large - medium)
-        minutes = (costs[large].seconds + per_row * (FULL_SIZE - large)) / 60
-        row(f"*projected, not measured:* {name}, {FULL_SIZE:,} rows", f"*{minutes:.0f} min*", *[""] * 4)
+    per_row = (online[large].seconds - online[medium].seconds) / (large - medium)
+    minutes = (online[large].seconds + per_row * (FULL_SIZE - large)) / 60
+    row(f"*projected, not measured:* online, {FULL_SIZE:,} rows", f"*{minutes:.0f} min*", *[""] * 4)
     when = f"{online[reached[0]].seconds:.3g} s, on {reached[0]:,} rows" if reached else "not reached"
     print(f"\nTime to a test error of {TARGET_ERROR:.2%}, online: {when}.")
 

@@ -33,9 +33,11 @@ def work(options: argparse.Namespace, folder: str, case, findings, spent) -> Non
     warnings.simplefilter("ignore")
     faulthandler.enable()
     os.chdir(folder)
-    check, seen = prepare(options.target), set()
+    check, seen, armed = prepare(options.target), set(), 0.0
     while spent.value < options.seconds:
-        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.__stderr__)
+        if time.monotonic() > armed + 1:  # arming starts a thread, which takes longer than most cases
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.__stderr__)
+            armed = time.monotonic()
         began, case.value = time.monotonic(), case.value + 1
         try:
             run_case(check, options.seed, case.value)

@@ -33,8 +33,9 @@ def data(cli):
 def test_totals_that_no_training_could_leave(cli):
     cli("train", "t.vw", "--task", "regression", "--solver", "online", "--bits", 8, "-o", "m.hl")
     description, snapshot = read_model(Path("m.hl"))
-    write_model(Path("m.hl"), description, snapshot._replace(sums=np.full(4, np.inf)))
-    assert "malformed" in cli.error("train", "t.vw", "--resume", "m.hl", "-o", "out.hl")
+    for absurd in {"sums": np.full(4, np.inf)}, {"intercepts": np.full((1, 3), 1e308)}:
+        write_model(Path("m.hl"), description, snapshot._replace(**absurd))
+        assert "malformed" in cli.error("train", "t.vw", "--resume", "m.hl", "-o", "out.hl")
     assert mean_loss("squared", -1.0, 1.0) == ("rmse", 0)
 
 

@@ -103,5 +103,5 @@ def united(cluster: Communicator, marks: NDArray[Any]) -> NDArray[np.intp]:
     cluster.allreduce(is_used, "or")
     used = np.flatnonzero(np.unpackbits(is_used))
     cluster.allreduce(bits := words[used], "or")
-    found = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
-    return np.asarray(used[found >> 6] << 6 | found & 63)
+    words[used] = bits
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(np.bool_))

@@ -20,7 +20,7 @@ from hashlearn.learn.objective import Weights
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.penalty import Start
 from hashlearn.learn.pooling import Pool
-from hashlearn.learn.rules import SQUARES, WEIGHT
+from hashlearn.learn.rules import WEIGHT
 from hashlearn.learn.state import IMPORTANCE, LOSS, State
 from hashlearn.learn.sweep import Batches
 from hashlearn.model.model import Model
@@ -90,7 +90,7 @@ def averaged(learned: State, size: int, pool: Pool, survey: Survey) -> Start:
     def means(cells: Any, pool: Pool) -> Any:
         if pool.cluster.size == 1:
             return cells[:, WEIGHT].copy()
-        return pool.trusted_means(cells[:, SQUARES], cells[:, WEIGHT])[0].astype(cells.dtype)
+        return pool.trusted_means(cells, WEIGHT + 1)[:, WEIGHT]
 
     weights = Weights(
         means(learned.table[:size], pool), means(learned.intercepts[: survey.outputs], Pool(pool.cluster))

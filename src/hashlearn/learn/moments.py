@@ -58,10 +58,9 @@ class Moments:
         """If the loss `saturates`, a row far out has no curvature, so it must not set a feature's scale."""
         table, size = self._table, self._size
         if pool.cluster.size > 1:
-            mine, size = table[:size], pool.size or size
-            table = mapped_zeros(5 * size, np.float64).reshape(5, size).T
-            for at in range(5):
-                pool.total(mine[:, at], "max" if at == _LARGEST else "sum", out=table[:, at])
+            maxima = pool.total(table[:size, _LARGEST].astype(np.float32), "max")
+            table, size = pool.total(table[:size]), len(maxima)
+            table[:, _LARGEST] = maxima
         weight, rows = summed(pool.cluster, *self._totals)
         doubt = np.zeros(0, np.float32)
         if self._contrast:

@@ -1,18 +1,21 @@
 """One worker's part in a sum over all. It numbers only its own slots, so it can learn before it has met the others."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hashlearn.arrays import F32, F64, U32
+from hashlearn.arrays import F32, F64, U32, mapped_zeros
 from hashlearn.cluster.communicator import Alone, Communicator, Reduction
 from hashlearn.learn.losses import Loss
 from hashlearn.learn.numbering import Numbering
-from hashlearn.learn.rules import TINY
+from hashlearn.learn.rules import SQUARES, TINY
 from hashlearn.learn.sweep import Batches, Sweeper
 from hashlearn.native.jit import kernel
 from hashlearn.team import Team
+
+_MOST_TRUST = 1e30  # so that the sum stays a float32
 
 
 class Pool(NamedTuple):
@@ -26,21 +29,28 @@ class Pool(NamedTuple):
         numbers[mine.numbers] = common.numbers[positions_in(common.slots, mine.slots)]
         return Pool(cluster, numbers, common.size)
 
-    def total(self, mine: NDArray[Any], reduction: Reduction = "sum", out: Any = None) -> NDArray[Any]:
-        """By common number, from each worker's by its own. `out` must hold zeros."""
-        whole = np.zeros(self.size or len(mine), mine.dtype) if out is None else out
+    def total(self, mine: NDArray[Any], reduction: Reduction = "sum") -> NDArray[Any]:
+        """By common number, from each worker's items or rows by its own."""
+        size, width = self.size or len(mine), math.prod(mine.shape[1:])
+        whole = mapped_zeros(size * width, mine.dtype.type).reshape(size, *mine.shape[1:])
         if self.numbers is None:
             whole[:] = mine
         else:
-            _scatter(mine, self.numbers, whole)
+            _scatter(mine.reshape(len(mine), width), self.numbers, whole.reshape(size, width))
         self.cluster.allreduce(whole, reduction)
         return whole
 
-    def trusted_means(self, trust: NDArray[Any], *columns: NDArray[Any]) -> list[F64]:
-        """Σ trust·column / Σ trust over the workers, for each column."""
-        trust = trust.astype(np.float64) + TINY
-        total = np.maximum(self.total(trust), TINY)
-        return [self.total(trust * column) / total for column in columns]
+    def trusted_means(self, cells: NDArray[Any], columns: int) -> NDArray[Any]:
+        """Σ G·cell / Σ G over the workers, for the first `columns`, where G is each cell's accumulator."""
+        trust = np.clip(cells[:, SQUARES], TINY, _MOST_TRUST)
+        total, numbers = (
+            self.total(trust),
+            np.arange(len(cells), dtype=np.uint32) if self.numbers is None else self.numbers,
+        )
+        means = mapped_zeros(len(total) * columns, cells.dtype.type).reshape(-1, columns)
+        _scatter_shares(cells, trust, total, numbers, means)
+        self.cluster.allreduce(means)
+        return means
 
 
 class PooledSweeper(Sweeper):
@@ -50,7 +60,7 @@ class PooledSweeper(Sweeper):
         assert pool.numbers is not None
         super().__init__(size := len(pool.numbers), outputs, hot, blocks, team)
         self._common_numbers, self._own_numbers = pool.numbers, np.full(pool.size, size, np.uint32)
-        _scatter(np.arange(size, dtype=np.uint32), pool.numbers, self._own_numbers)
+        _scatter(np.arange(size, dtype=np.uint32)[:, None], pool.numbers, self._own_numbers[:, None])
         self._own_gradient = np.zeros(size + 1, np.float32)
         self._own_weights, self.weights = self.weights, [np.zeros(pool.size + 1, np.float32)]
 
@@ -86,6 +96,13 @@ def _find_all(whole: U32, some: U32, positions: U32) -> None:
 
 
 @kernel
+def _scatter_shares(cells: Any, trust: Any, total: Any, numbers: U32, out: Any) -> None:
+    for at in range(len(numbers)):
+        for column in range(out.shape[1]):
+            out[numbers[at], column] = cells[at, column] * (trust[at] / total[numbers[at]])
+
+
+@kernel
 def _gather(source: F32, numbers: U32, out: F32) -> None:
     for at in range(len(numbers)):
         out[at] = source[numbers[at]]
@@ -94,4 +111,5 @@ def _gather(source: F32, numbers: U32, out: F32) -> None:
 @kernel
 def _scatter(source: Any, numbers: U32, out: Any) -> None:
     for at in range(len(numbers)):
-        out[numbers[at]] = source[at]
+        for column in range(out.shape[1]):
+            out[numbers[at], column] = source[at, column]

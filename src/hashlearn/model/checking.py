@@ -73,5 +73,6 @@ def check_snapshot(snapshot: Snapshot, plan: Plan, names: Names) -> None:
         0 < snapshot.counts[OUTPUTS] == outputs <= MAX_CLASSES,
         snapshot.counts.min() >= 0,
         np.isfinite(snapshot.sums).all(),
+        np.abs(snapshot.intercepts[:, WEIGHT]).max() < 1e100,
         int(snapshot.slots.max(initial=0)) < (1 << plan.bits) + outputs - 1,
     )

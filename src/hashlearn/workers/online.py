@@ -22,7 +22,7 @@ from hashlearn.jobs.online import OnlinePass
 from hashlearn.jobs.progress import merged_notes
 from hashlearn.jobs.validation import STOPPED, Validation
 from hashlearn.learn.pooling import Pool, positions_in
-from hashlearn.learn.rules import SQUARES
+from hashlearn.learn.rules import CELL
 from hashlearn.learn.state import IMPORTANCE, LOSS, OUTPUTS
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
@@ -139,12 +139,8 @@ def _averaged(mine: Model, before: Model, names: Names, passes: int, cluster: Co
     is_used = mapped_zeros(((1 << mine.plan.bits) + outputs + 63) // 64 * 64, np.bool_)
     is_used[own.slots] = True
     slots = united(cluster, is_used).astype(np.uint32)
-
-    def means(table: Any, pool: Pool) -> Any:
-        return np.stack(pool.trusted_means(table[:, SQUARES], *table.T), axis=1, dtype=table.dtype)
-
-    cells = means(own.cells, Pool(cluster, positions_in(slots, own.slots), len(slots)))
-    intercepts = means(np.pad(own.intercepts, ((0, outputs - len(own.intercepts)), (0, 0))), Pool(cluster))
+    cells = Pool(cluster, positions_in(slots, own.slots), len(slots)).trusted_means(own.cells, CELL)
+    intercepts = Pool(cluster).trusted_means(np.pad(own.intercepts, ((0, outputs - len(own.intercepts)), (0, 0))), CELL)
     start = before.learned
     cluster.allreduce(counts := own.counts - start.counts)
     cluster.allreduce(sums := own.sums - start.sums)
