@@ -50,6 +50,7 @@ class Coordinator:
         self._ready: list[_Copy] = []  # earliest first
         self._members: list[_Copy] = []  # of the tree, by shard
         self._shards = 0
+        self._connections = 0  # with the copies that were refused or dropped, which must still hear why
         self._absent: dict[int, tuple[float, str]] = {}  # since when, and why
         self._last_trouble = "they have stopped hearing from each other"
         self._offers: dict[str, dict[int, Any]] = {}
@@ -75,7 +76,7 @@ class Coordinator:
     def close(self) -> None:
         with self._changed:
             self._end("the coordinator was stopped")
-            self._changed.wait_for(lambda: not self._copies, _FAREWELL_SECONDS)
+            self._changed.wait_for(lambda: not self._connections, _FAREWELL_SECONDS)
         self._listener.close()
 
     def _serve(self, connection: socket.socket, hello: Message) -> None:
@@ -85,10 +86,13 @@ class Coordinator:
             raise ValueError(shard)
         copy = _Copy(shard, Channel(connection, dict), address)
         with self._changed:
+            self._connections += 1
             self._admit(copy, shards, terms | {"number of shards": str(shards)}, deadline)
         cause = copy.channel.listen(lambda message: self._hear(copy, message))
         with self._changed:
+            self._connections -= 1
             self._lose(copy, cause)
+            self._changed.notify_all()
 
     def _admit(self, copy: _Copy, shards: int, terms: dict[str, str], deadline: float | None) -> None:
         if not self._terms:
@@ -177,7 +181,6 @@ class Coordinator:
             return
         self._copies.remove(copy)
         self._ready = [each for each in self._ready if each is not copy]
-        self._changed.notify_all()
         if self._ending:
             return
         if not self._count(copy.shard):

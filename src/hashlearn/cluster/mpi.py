@@ -1,6 +1,7 @@
 """The workers as MPI ranks. MPI cannot replace a rank, so any failure ends them all."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -61,6 +62,9 @@ class Ranks:
             self._watcher.join()
 
     def finalize(self) -> None:
+        """The work is done. Some launchers interrupt the other ranks as soon as one has left."""
+        sys.stdout.flush()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         self.close()
         self._mpi.Finalize()
 
