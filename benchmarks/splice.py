@@ -25,7 +25,6 @@ BITS, TARGET = 24, 0.90
 VW = ("-b", BITS, "--loss_function", "logistic", "--adaptive", "-l", 0.25)
 LIBLINEAR = ("-s", 3, "-c", 3, "-e", 1, "-B", 1, "-q")
 ONLINE = ("--solver", "online")
-OURS = (*ONLINE, "--downsample", 0.3)
 
 
 def write_out(path: Path) -> None:
@@ -71,7 +70,7 @@ def main() -> None:
     # Ours come first, because a child's peak memory starts from its parent's.
     header("Splice sites, 100,000 sequences", "settings", "cost", "test average precision")
     found = {}
-    for options in OURS, ONLINE, ():
+    for options in ONLINE, ():
         ours(*LEARN, *options)()
         found[options] = (*race(ours(*LEARN, *options)), our_precision())
         row(
@@ -87,10 +86,9 @@ def main() -> None:
             print("\nLeft out: LIBLINEAR; install liblinear-tools.", file=sys.stderr)
         peers["VW"] = with_vw(written)
     header(f"Splice sites: the time to an average precision of {TARGET:.2f}")
-    for work, options in ("one online pass, `--downsample 0.3`", OURS), ("one online pass, untuned", ONLINE):
-        cost, precision = found[options]
-        for peer, (their_cost, their_precision) in peers.items():
-            compare(work, peer, their_cost, cost, their_precision, precision)
+    cost, precision = found[ONLINE]
+    for peer, (their_cost, their_precision) in peers.items():
+        compare("one untuned online pass", peer, their_cost, cost, their_precision, precision)
 
 
 if __name__ == "__main__" and has_public_data():
