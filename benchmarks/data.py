@@ -27,19 +27,19 @@ def has_public_data() -> bool:
 def _generate(size: str) -> None:
     from pyarrow import csv, parquet
 
-    from hashlearn import synthetic
     from hashlearn.atomic import replacing
+    from hashlearn.synthetic import click_log
 
-    schema = synthetic.as_table(next(synthetic.clicks(1, 0))).schema
+    schema = click_log.as_table(next(click_log.clicks(1, 0))).schema
     with (
         replacing(clicks(size)) as text,
         csv.CSVWriter(clicks(size, "csv"), schema, write_options=csv.WriteOptions(quoting_style="none")) as as_csv,
         parquet.ParquetWriter(clicks(size, "parquet"), schema) as as_parquet,
     ):
-        for batch in synthetic.clicks(ROWS[size], seed=2 if size == "test" else 1):
-            text.write(synthetic.as_vw_text(batch))
+        for batch in click_log.clicks(ROWS[size], seed=2 if size == "test" else 1):
+            text.write(click_log.as_vw_text(batch))
             for writer in as_csv, as_parquet:
-                writer.write_table(synthetic.as_table(batch))
+                writer.write_table(click_log.as_table(batch))
 
 
 if __name__ == "__main__":

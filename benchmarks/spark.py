@@ -15,9 +15,9 @@ from pyspark.sql import SparkSession, functions
 
 from benchmarks.data import SCALE, WORK, clicks
 from benchmarks.measure import Cost, compare, header
-from hashlearn import synthetic
 from hashlearn.parallel import available_threads
 from hashlearn.spark import Classifier
+from hashlearn.synthetic import click_log
 
 ROWS, FOLDER = int(2_000_000 * SCALE), WORK / f"spark-{SCALE:g}"
 LABEL = "click"
@@ -26,7 +26,7 @@ LABEL = "click"
 def write_parts() -> None:
     FOLDER.mkdir()
     for part in range(8):
-        tables = list(map(synthetic.as_table, synthetic.clicks(ROWS // 8, seed=10 + part)))
+        tables = list(map(click_log.as_table, click_log.clicks(ROWS // 8, seed=10 + part)))
         with parquet.ParquetWriter(FOLDER / f"{part}.parquet", tables[0].schema) as writer:
             for table in tables:
                 writer.write_table(table)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from benchmarks.data import SCALE, WORK
 from benchmarks.measure import OUR_MODEL, Cost, header, our_result, ours, process, row
-from hashlearn.synthetic_dna import CSV_HEADER, as_csv_text, splice_sites
+from hashlearn.synthetic.splice_sites import CSV_HEADER, as_csv_text, splice_sites
 
 COLUMNS = ("--label", "label", "--dna", "sequence")
 ONLINE = ("--solver", "online")

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from hashlearn import synthetic
+from hashlearn.synthetic import click_log
 
 PREFIX, WORKERS = f"hl{os.getpid()}", 3
 HASHLEARN = (sys.executable, "-m", "hashlearn")
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     os.environ["HASHLEARN_SECRET"] = secrets.token_hex()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        Path("clicks.vw").write_bytes(b"".join(map(synthetic.as_vw_text, synthetic.clicks(100_000, 1))))
+        Path("clicks.vw").write_bytes(b"".join(map(click_log.as_vw_text, click_log.clicks(100_000, 1))))
         alone = json.loads(subprocess.run([*TRAIN, "--quiet"], stdout=subprocess.PIPE, check=True).stdout)["objective"]
         print(f"On one machine, the objective is {alone:.4f}")
         unplug, plug = ("hub", "link set port2 nomaster"), ("hub", "link set port2 master hub")

@@ -16,8 +16,8 @@ from pyarrow import parquet
 from pyspark.sql import SparkSession
 
 import hashlearn
-from hashlearn import synthetic
 from hashlearn.spark import Classifier
+from hashlearn.synthetic import click_log
 
 HOME, MASTER, STALL_SECONDS = Path(pyspark.__file__).parent, "spark://127.0.0.1:17077", 60
 OPTIONS = {"l2": 5, "tol": 1e-9, "bits": 20}
@@ -51,7 +51,7 @@ def main(stack: ExitStack, folder: Path) -> None:
         daemon(stack, host, "worker.Worker", "--cores", "1", "--memory", "1g", "--work-dir", str(folder / host), MASTER)
     (data := folder / "clicks").mkdir()
     for part in range(3):
-        table = pyarrow.concat_tables(map(synthetic.as_table, synthetic.clicks(30_000, part)))
+        table = pyarrow.concat_tables(map(click_log.as_table, click_log.clicks(30_000, part)))
         parquet.write_table(table, data / f"{part}.parquet")
     alone = hashlearn.Classifier(**OPTIONS).fit(data, "click").report_["objective"]
 

@@ -12,7 +12,7 @@ from toys import assert_same_learning, write
 
 import hashlearn
 from hashlearn import Classifier, Hasher, InputError, Regressor
-from hashlearn.synthetic_dna import splice_sites
+from hashlearn.synthetic.splice_sites import splice_sites
 
 SPECTRUM = 87_380
 

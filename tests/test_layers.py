@@ -8,8 +8,8 @@ import hashlearn
 
 PACKAGE = Path(hashlearn.__file__).parent
 # Each may import those before it. The modules beside the packages come after `native`, which compiles some of them.
-LAYERS = """errors atomic native * cluster read features cache learn kernels model jobs workers explain estimators
-    spark cli"""
+LAYERS = """errors atomic native * synthetic cluster read features cache learn kernels model jobs workers explain
+    estimators spark cli"""
 # A Model's methods for looking inside it are for users only; nothing in the package calls them.
 UPWARD = {("model.looking", "explain")}
 
@@ -28,7 +28,7 @@ def test_no_package_imports_a_later_one():
     def layer(module):
         order = LAYERS.split()
         package = module.partition(".")[0]
-        assert package in order or not (PACKAGE / package).is_dir() or package == "synthetic", f"place {package}"
+        assert package in order or not (PACKAGE / package).is_dir(), f"place {package}"
         return order.index(package if package in order else "*")
 
     upward = {

@@ -9,7 +9,7 @@ from toys import ONLINE, UPDATES, assert_same_learning, column, refusal, shop_ro
 import hashlearn
 from hashlearn.read.chunks import CHUNK_BYTES
 from hashlearn.read.stream import SAMPLE_ROWS
-from hashlearn.synthetic import as_vw_text, clicks
+from hashlearn.synthetic.click_log import as_vw_text, clicks
 
 
 @pytest.fixture(scope="module")

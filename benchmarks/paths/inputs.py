@@ -12,7 +12,7 @@ from pyarrow import compute, csv, parquet
 from scipy import sparse
 
 from benchmarks.data import WORK
-from hashlearn import synthetic
+from hashlearn.synthetic import click_log
 
 FOLDER = WORK / "paths"
 PACKERS = {"gz": "gzip", "zst": "zstd", "bz2": "bzip2", "xz": "xz"}
@@ -20,7 +20,7 @@ _ALPHABETS = [range(0x430, 0x450), range(0x3B1, 0x3C9), range(0x627, 0x63A), ran
 
 
 def clicks(rows: int, seed: int = 1) -> pa.Table:
-    return pa.concat_tables(map(synthetic.as_table, synthetic.clicks(rows, seed))).rename_columns({"click": "y"})
+    return pa.concat_tables(map(click_log.as_table, click_log.clicks(rows, seed))).rename_columns({"click": "y"})
 
 
 def dense(rows: int, columns: int, seed: int = 1) -> tuple[Any, Any]:

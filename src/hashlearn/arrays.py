@@ -1,14 +1,11 @@
 """Array types, and recycled memory for the arrays that each piece of a stream needs."""
 
-import functools
 import mmap
 import os
-import resource
 import weakref
 from collections import defaultdict, deque
 from contextlib import suppress
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,25 +65,17 @@ def _mapped(size: int) -> mmap.mmap:
         raise MemoryError(f"{size:,} more bytes cannot be had") from None
 
 
-def physical_memory() -> int:
-    """As much of it as this process may use, under `ulimit` and in a container."""
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min(each for each in (machine, *limits, *_group_limits()) if each > 0)
-
-
-@functools.cache
-def _group_limits(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """Of this process's control groups and of those above them, in either version."""
-    limits = []
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controller, group = line.split(":", 2)
-        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
-        for folder in (Path(f".{group}"), *Path(f".{group}").parents) if name else ():
-            with suppress(OSError, ValueError):  # it is not mounted, or says "max"
-                limits.append(int((root / controller / folder / str(name)).read_text()))
-    return limits
-
-
 def release_spare_memory() -> None:
     _spare.clear()
+
+
+def starts_of(sizes: Any) -> I64:
+    """Where each of these runs starts if they lie end to end, and then where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=starts[1:])
+    return starts
+
+
+def places_in_runs(firsts: I64, starts: I64) -> I64:
+    """The items of runs that begin at `firsts`, in order. `starts` are those of their sizes."""
+    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], np.diff(starts))

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hashlearn.errors import InputError, nearest, quoted
-from hashlearn.settings import MAX_BITS
+from hashlearn.settings import MAX_BITS, MAX_CLASSES
 
 Flags = dict[str, Any]  # those that were given, by their long names
 
-MAX_VW_CLASSES = 10_000
 VW_LOSSES = ("squared", "classic", "logistic", "hinge", "quantile", "poisson")
 
 
@@ -122,7 +121,7 @@ FLAGS = {
     "min_prediction": Flag("Clip predictions here, rather than at the least label.", _number()),
     "max_prediction": Flag("And here, rather than at the greatest.", _number()),
     "classweight": Flag("CLASS:WEIGHT multiplies the importance of a class.", _class_weights, ()),
-    "oaa": Flag("One against all, for this many classes.", _number(2, MAX_VW_CLASSES, int)),
+    "oaa": Flag("One against all, for this many classes.", _number(2, MAX_CLASSES, int)),
     "probabilities": Flag("With --oaa, predict each class's probability."),
     "ftrl": Flag("Learn by FTRL-proximal."),
     "ftrl_alpha": Flag("Its rate.", _number(1e-30), 0.5),

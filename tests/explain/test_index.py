@@ -288,7 +288,7 @@ def test_indices_that_fit_the_table_are_not_called_crowded(cli, half):
 
 @pytest.mark.slow
 def test_the_advised_bits_lose_little_against_four_more(cli):
-    from hashlearn.synthetic import as_vw_text, clicks
+    from hashlearn.synthetic.click_log import as_vw_text, clicks
 
     for name, seed in ("train.vw", 1), ("test.vw", 2):
         Path(name).write_bytes(b"".join(map(as_vw_text, clicks(4000, seed))))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hashlearn import arrays, room
+from hashlearn import room
 
 
 @pytest.mark.slow
@@ -49,4 +49,4 @@ def test_the_limit_of_a_control_group_counts(tmp_path, line, limited, free):
     for name, content in ("groups", f"1:cpu:/\n{line}"), (limited, "4096"), (free, "max"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    assert arrays._group_limits(tmp_path / "groups", tmp_path) == [4096]
+    assert room._group_limits(tmp_path / "groups", tmp_path) == [4096]

@@ -143,7 +143,7 @@ def test_the_files_of_vw(cli, real_data, name, flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "-q ic -b 20", "-c -k --passes 3"])
 def test_a_longer_file(cli, flags):
-    from hashlearn.synthetic import as_vw_text, clicks
+    from hashlearn.synthetic.click_log import as_vw_text, clicks
 
     Path("data").write_bytes(b"".join(map(as_vw_text, clicks(30_000, 1))))
     line = f"-d data --loss_function logistic {flags}"

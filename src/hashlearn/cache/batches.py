@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hashlearn.arrays import I64
+from hashlearn.arrays import I64, starts_of
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import NO_GROUP, Rows
 
@@ -24,13 +24,13 @@ def joined(parts: Sequence[Rows]) -> Rows:
     names = (*_BY_ROW, "hashes", "values")
     whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     groups = None if parts[0].groups is None else np.concatenate([part.feature_groups for part in parts])
-    starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
+    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
     return Rows(starts, **whole, place=str, label_text=str, groups=groups, group_names=parts[-1].group_names)
 
 
 def taken(rows: Rows, chosen: I64) -> Rows:
     """The `chosen` rows, in that order. They too forget where they came from, and so keep nothing else alive."""
-    starts = np.concatenate(([0], np.diff(rows.starts)[chosen].cumsum()))
+    starts = starts_of(np.diff(rows.starts)[chosen])
 
     def gathered(by_feature: Any) -> Any:
         out = np.empty(starts[-1], by_feature.dtype)

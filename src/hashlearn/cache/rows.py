@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal.isal_zlib import crc32
 
+from hashlearn.arrays import starts_of
 from hashlearn.atomic import replacing
 from hashlearn.cache.batches import Batcher, only_usable
 from hashlearn.cache.shelf import Arrays, Shelf, damaged
@@ -65,7 +66,7 @@ class RowCache:
             return self.census.sightings.get(labels[row]) or Sighting(f"{labels[row]:g}", "")
 
         return Rows(
-            np.concatenate(([0], sizes.cumsum(dtype=np.int64))),
+            starts_of(sizes),
             hashes,
             values,
             labels,

@@ -61,7 +61,7 @@ def demo(given: Given) -> None:
     import tempfile
 
     from hashlearn.cli.training import train
-    from hashlearn.synthetic import as_vw_text, clicks
+    from hashlearn.synthetic.click_log import as_vw_text, clicks
 
     rows = given.pop("rows") or 300_000
     if not given["quiet"]:

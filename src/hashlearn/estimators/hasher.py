@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from hashlearn.arrays import starts_of
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Encoding
 from hashlearn.explain.distortion import Distortion, measure_distortion
@@ -84,7 +85,7 @@ class Hasher(TransformerMixin, Encoding):  # type: ignore[misc]
         request = Request(data.reading, groups=self.expander_.needs_groups)
         stream = Stream(data, self.encoder_.needs(request), self.threads or available_threads())
         blocks = [block for part in stream.map(self.encoder_, request, hashed) for block in part]
-        starts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)]).cumsum()
+        starts = starts_of(np.concatenate([np.diff(block.starts) for block in blocks]))
         slots = np.concatenate([block.slots for block in blocks]).view(np.int32)
         values = np.concatenate([block.values for block in blocks])
         index_type = np.int32 if len(slots) < 2**31 else np.int64

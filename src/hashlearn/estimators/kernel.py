@@ -1,6 +1,6 @@
 """`KernelPerceptron`, `KernelClassifier` and `KernelRegressor`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -8,12 +8,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hashlearn.arrays import F64, I64
+from hashlearn.blas import blas_threads
 from hashlearn.errors import InputError
 from hashlearn.estimators.linear import Classifier, Estimator, Regressor
+from hashlearn.estimators.parameters import settled
 from hashlearn.jobs.scoring import Scoring
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.custom import Precomputed
-from hashlearn.kernels.factoring import blas_threads
 from hashlearn.kernels.formula import as_kernel
 from hashlearn.kernels.perceptron import Mistakes
 from hashlearn.kernels.vectors import Gaussian
@@ -21,11 +22,6 @@ from hashlearn.model.kernel_model import KernelModel
 from hashlearn.read.data import Data
 from hashlearn.read.memory import InMemory
 from hashlearn.settings import Settings
-
-
-def _settled(value: Any = None) -> Any:
-    """A parameter of the linear estimators that these do not take."""
-    return field(default=value, init=False)
 
 
 def _absent(name: str) -> Any:
@@ -40,19 +36,19 @@ class _WithKernel(Estimator):
     kernel: Any = None  # a Kernel, a formula, a function or "precomputed"; by default Gaussian
     budget: int | None = None
 
-    bits: int | None = _settled()
-    crosses: tuple[str, ...] = _settled(())
-    offset: str | None = _settled()
-    solver: str | None = _settled()
-    update: str | None = _settled()
-    rate: float | None = _settled()
-    l1: float | None = _settled()
-    validate: None = _settled()
-    cache: str | None = _settled()
-    checkpoint: str | None = _settled()
-    hogwild: bool = _settled(False)
-    save_names: bool = _settled(False)
-    workers: int | None = _settled()
+    bits: int | None = settled()
+    crosses: tuple[str, ...] = settled(())
+    offset: str | None = settled()
+    solver: str | None = settled()
+    update: str | None = settled()
+    rate: float | None = settled()
+    l1: float | None = settled()
+    validate: None = settled()
+    cache: str | None = settled()
+    checkpoint: str | None = settled()
+    hogwild: bool = settled(False)
+    save_names: bool = settled(False)
+    workers: int | None = settled()
 
     coef_ = _absent("coef_; see dual_coef_")
 
@@ -110,8 +106,8 @@ class _WithKernel(Estimator):
 class KernelClassifier(_WithKernel, Classifier):
     """A support vector machine, or its logistic or squared kin, with calibrated probabilities."""
 
-    downsample: float | None = _settled()
-    downsampled: float | None = _settled()
+    downsample: float | None = settled()
+    downsampled: float | None = settled()
 
     partial_fit = _absent("partial_fit; KernelPerceptron has")
 
@@ -124,9 +120,9 @@ class KernelClassifier(_WithKernel, Classifier):
 class KernelRegressor(_WithKernel, Regressor):
     """A Gaussian process, whose mean is kernel ridge regression."""
 
-    passes: int | None = _settled()
-    tol: float | None = _settled()
-    quantile: float | None = _settled()
+    passes: int | None = settled()
+    tol: float | None = settled()
+    quantile: float | None = settled()
 
     partial_fit = _absent("partial_fit")
 
@@ -149,11 +145,11 @@ class KernelPerceptron(_WithKernel, Classifier):
     averaged: bool = True
     voted: bool = False
 
-    loss: str | None = _settled()
-    tol: float | None = _settled()
-    l2: float | None = _settled()
-    downsample: float | None = _settled()
-    downsampled: float | None = _settled()
+    loss: str | None = settled()
+    tol: float | None = settled()
+    l2: float | None = settled()
+    downsample: float | None = settled()
+    downsampled: float | None = settled()
 
     @property
     def mistakes_(self) -> int:

@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hashlearn.arrays import F64
+from hashlearn.blas import blas_threads
 from hashlearn.errors import InputError
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Learning
@@ -37,7 +38,8 @@ class Estimator(Looking, Learning):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """X is data or paths. y is the labels or the name of their column; VW and libsvm files need neither."""
-        return self._learn(X, y, sample_weight, offset, going_on=False)
+        with blas_threads(1):
+            return self._learn(X, y, sample_weight, offset, going_on=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `hashlearn.load` and the command read."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -38,7 +38,7 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
     threads: int | None = None
 
     def _as(self, kind: type[Part], **translated: Any) -> Part:
-        given = {field.name: getattr(self, field.name) for field in fields(kind) if field.name in vars(self)}
+        given = {each.name: getattr(self, each.name) for each in fields(kind) if each.name in vars(self)}
         return kind(**given | translated)
 
     def _settings(self, label: str | None, all_text: bool, **more: Any) -> Settings:
@@ -80,6 +80,11 @@ class Learning(Encoding):
     save_names: bool = False
     workers: int | None = None
     seed: int | None = None
+
+
+def settled(value: Any = None) -> Any:
+    """A parameter that a subclass does not take."""
+    return field(default=value, init=False)
 
 
 def _names(names: Names | None) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """`Perceptron`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from hashlearn.errors import InputError
 from hashlearn.estimators.inputs import spelled
 from hashlearn.estimators.linear import Classifier
+from hashlearn.estimators.parameters import settled
 from hashlearn.features.classes import canonical
 from hashlearn.jobs.scoring import margins_of
 from hashlearn.learn.perceptron import Guarantee
@@ -30,17 +31,16 @@ class Perceptron(Classifier):
 
     averaged: bool = True
 
-    # What it is settles these, so they are not parameters.
-    solver: str | None = field(default=None, init=False)
-    loss: str | None = field(default=None, init=False)
-    update: str | None = field(default=None, init=False)
-    tol: float | None = field(default=None, init=False)
-    l1: float | None = field(default=None, init=False)
-    l2: float | None = field(default=None, init=False)
-    checkpoint: None = field(default=None, init=False)
-    hogwild: bool = field(default=False, init=False)
-    downsample: float | None = field(default=None, init=False)
-    downsampled: float | None = field(default=None, init=False)
+    solver: str | None = settled()
+    loss: str | None = settled()
+    update: str | None = settled()
+    tol: float | None = settled()
+    l1: float | None = settled()
+    l2: float | None = settled()
+    checkpoint: None = settled()
+    hogwild: bool = settled(False)
+    downsample: float | None = settled()
+    downsampled: float | None = settled()
 
     @property
     def mistakes_(self) -> int:

@@ -1,12 +1,15 @@
 """Which task some labels pose, and which class each label means."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hashlearn.arrays import F64, I64, Mask
 from hashlearn.errors import InputError, listed, quoted
+from hashlearn.native.jit import inline, kernel, u64
 from hashlearn.read.rows import WORD_CODES, Rows
 from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, PERCEPTRONS, Settings
 
@@ -53,22 +56,33 @@ class Census:
     overflowed: bool = False
     announced: int = 0
 
+    @staticmethod
+    def for_task(task: str) -> "Census":
+        return Census(wanted=True, overflowed=task == "regression")
+
     def add(self, rows: Rows) -> None:
-        labelled = np.flatnonzero(~np.isnan(rows.labels))
-        self.rows += int(rows.usable.sum())
+        self.rows += int(np.count_nonzero(rows.usable))
         if self.overflowed:
             return
-        codes, firsts, which = np.unique(rows.labels[labelled], return_index=True, return_inverse=True)
+        known = np.array([*sorted(self.weights), np.inf])
+        totals, is_new = np.zeros(len(known)), np.empty(len(rows), np.bool_)
+        if _add_weights(known, rows.labels, rows.weights, totals, is_new):
+            self._meet(rows, np.flatnonzero(is_new))
+        for at in np.flatnonzero(totals).tolist():
+            self.weights[known[at]] += float(totals[at])
+
+    def _meet(self, rows: Rows, new: I64) -> None:
+        codes, firsts, which = np.unique(rows.labels[new], return_index=True, return_inverse=True)
         numbers = codes[codes < WORD_CODES]
-        if not self.wanted and (len(numbers) > FEW_INTEGERS or (numbers != np.round(numbers)).any()):
+        all_numbers = len(numbers) + sum(abs(code) < WORD_CODES for code in self.weights)
+        if not self.wanted and (all_numbers > FEW_INTEGERS or (numbers != np.round(numbers)).any()):
             self.overflowed = True
             return
-        totals = np.bincount(which, rows.weights[labelled])
+        totals = np.bincount(which, rows.weights[new])
         for at in np.argsort(firsts)[: MAX_CLASSES + 1]:
-            code, row = float(codes[at]), int(labelled[firsts[at]])
-            if code not in self.sightings:
-                self.sightings[code] = Sighting(rows.label_text(row), rows.place(row) if len(self.weights) < 99 else "")
-            self.weights[code] = self.weights.get(code, 0.0) + float(totals[at])
+            code, row = float(codes[at]), int(new[firsts[at]])
+            self.sightings[code] = Sighting(rows.label_text(row), rows.place(row) if len(self.weights) < 99 else "")
+            self.weights[code] = float(totals[at])
         if len(self.sightings) > MAX_CLASSES + self.announced:
             raise InputError(f"{rows.place(0)}: the labels from here on pass the limit of {MAX_CLASSES:,} classes")
 
@@ -104,6 +118,28 @@ class Census:
         keep_case = self.keep_case
         firsts = {canonical(each.name, keep_case): each for each in reversed(self.sightings.values())}
         return sorted(firsts.values(), key=lambda each: sort_key(each.name))
+
+
+@inline
+def place_among(codes: F64, label: float) -> int:
+    """Where it is among the sorted `codes`, if it is there."""
+    low, span = 0, len(codes)
+    while span > 1:
+        half = span >> 1
+        low += half * (codes[u64(low + half)] <= label)
+        span -= half
+    return u64(low)
+
+
+@kernel
+def _add_weights(codes: F64, labels: F64, weights: F64, totals: F64, is_new: Mask) -> int:
+    new = 0
+    for row in range(len(labels)):
+        place = place_among(codes, labels[row])
+        totals[place] += weights[row] if codes[place] == labels[row] else 0.0
+        is_new[row] = (codes[place] != labels[row]) & (not math.isnan(labels[row]))
+        new += is_new[row]
+    return new
 
 
 def asks_for_classes(settings: Settings) -> bool:

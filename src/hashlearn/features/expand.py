@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I32, I64, U32, U64, recycled
+from hashlearn.arrays import F32, F64, I32, I64, U32, U64, recycled, starts_of
 from hashlearn.errors import InputError
 from hashlearn.features.block import Block
 from hashlearn.features.crosses import UNCROSSED, Cross, Terms, resolve
@@ -112,7 +112,7 @@ class Expander:
             terms = self.terms(rows.group_names)
             _add_cross_sizes(rows.starts, rows.feature_groups, terms, workspace(terms, 0).bounds, sizes)
         check_sizes(rows, sizes)
-        return np.concatenate(([0], sizes.cumsum())).astype(np.int64)
+        return starts_of(sizes)
 
 
 def check_sizes(rows: Rows, sizes: F64 | I64) -> None:

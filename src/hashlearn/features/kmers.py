@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64, U8, U32, U64, recycled
+from hashlearn.arrays import F32, F64, I64, U8, U32, U64, recycled, starts_of
 from hashlearn.errors import InputError, quoted
 from hashlearn.features.block import Block
 from hashlearn.features.crosses import Cross
@@ -142,7 +142,7 @@ class DnaExpander(Expander):
         words[sizes > 0], marks[sizes > 0] = rows.hashes[at], rows.values[at]
         rest = replace(
             rows,
-            starts=np.concatenate(([0], np.maximum(sizes - self.words, 0).cumsum())),
+            starts=starts_of(np.maximum(sizes - self.words, 0)),
             hashes=rows.hashes[~is_dna],
             values=rows.values[~is_dna],
             groups=None if rows.groups is None else rows.groups[~is_dna],
@@ -170,8 +170,7 @@ class DnaExpander(Expander):
 
     def expanded_starts(self, rows: Rows) -> I64:
         """At the most: how many distinct k-mers a row has shows only when they are made."""
-        filled: I64 = np.append(0, np.diff(rows.starts) > 0).cumsum()
-        return super().expanded_starts(rows) + self.most_kmers * filled
+        return super().expanded_starts(rows) + self.most_kmers * starts_of(np.diff(rows.starts) > 0)
 
     def joined(self, others: Block, words: U32, marks: F32, scheme: Scheme | None) -> Block:
         room = len(others.slots) + int(np.count_nonzero(marks[:, 0])) * self.most_kmers + 1

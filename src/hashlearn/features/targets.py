@@ -9,9 +9,9 @@ import numpy as np
 
 from hashlearn.arrays import F64, Mask
 from hashlearn.errors import InputError, listed, quoted, suggestion
-from hashlearn.features.classes import Census, canonical, is_positive, number_in
+from hashlearn.features.classes import Census, canonical, is_positive, number_in, place_among
 from hashlearn.hashing import mix
-from hashlearn.native.jit import f64, kernel, u64
+from hashlearn.native.jit import f64, kernel
 from hashlearn.read.rows import WORD_CODES, Rows
 from hashlearn.settings import MAX_CLASSES, Settings
 
@@ -204,12 +204,8 @@ def _look_up(lookup: F64, labels: F64, classes: F64) -> int:
     """Returns how many labels are not in `lookup`."""
     unknown = 0
     for row in range(len(labels)):
-        low, span = 0, lookup.shape[1]
-        while span > 1:
-            half = span >> 1
-            low += half * (lookup[0, u64(low + half)] <= labels[row])
-            span -= half
-        classes[row] = lookup[1, u64(low)] if lookup[0, u64(low)] == labels[row] else np.nan
+        place = place_among(lookup[0], labels[row])
+        classes[row] = lookup[1, place] if lookup[0, place] == labels[row] else np.nan
         unknown += math.isnan(classes[row]) & (not math.isnan(labels[row]))
     return unknown
 

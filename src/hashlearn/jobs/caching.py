@@ -1,23 +1,28 @@
 """Reading the data once into the cache, or finding that an earlier run did."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 import hashlearn
 from hashlearn import hashing
-from hashlearn.arrays import physical_memory
+from hashlearn.arrays import release_spare_memory
 from hashlearn.cache.rows import RowCache
 from hashlearn.cache.shelf import damaged
 from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
+from hashlearn.features.crosses import check_names
 from hashlearn.features.targets import Labelling, Targets
 from hashlearn.jobs.job import Job
+from hashlearn.jobs.planning import no_labels
 from hashlearn.jobs.progress import Progress, Tally
 from hashlearn.parallel import has_spare_threads
 from hashlearn.read.data import Data, Files
 from hashlearn.read.encoder import Encoder, Request
+from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
+from hashlearn.room import physical_memory
 
 MEMORY = 1 << 27
 
@@ -30,6 +35,16 @@ def memory_for(data: Data) -> int:
 def new_cache(job: Job, data: Data, census: Census) -> RowCache:
     surely_large = isinstance(data, Files) and (data.size or 0) > 4 * MEMORY
     return RowCache.empty(data.name, census, 0 if surely_large else memory_for(data), job.cache_folder)
+
+
+def fill_for_training(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
+    """On one machine, where the cache then holds all the rows."""
+    fill(cache, stream, encoder, request, job)
+    release_spare_memory()
+    if cache.rows == 0:
+        raise no_labels(job.data.name, encoder)
+    if job.resume is None:
+        check_names(job.settings.crosses, cache.group_names)
 
 
 def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, job: Job) -> None:
@@ -57,7 +72,13 @@ def fill(cache: RowCache, stream: Stream, encoder: Encoder, request: Request, jo
 
 
 def read_into(
-    cache: RowCache, stream: Stream, encoder: Encoder, request: Request, progress: Progress, counts_only: bool
+    cache: RowCache,
+    stream: Stream,
+    encoder: Encoder,
+    request: Request,
+    progress: Progress,
+    counts_only: bool = False,
+    watch: Callable[[Rows], None] = lambda _: None,
 ) -> None:
     # Cached rows forget their lines, so amounts are checked now. The census remembers where each class was first seen.
     labelling = Labelling("regression", counts_only=counts_only)
@@ -69,6 +90,7 @@ def read_into(
             for rows in read:
                 cache.census.add(rows)
                 rows = amounts.apply(rows) if cache.census.overflowed else rows
+                watch(rows)
                 tally.add(rows)
                 cache.add(rows, in_background=has_spare_threads(stream.threads))
                 done += rows.size

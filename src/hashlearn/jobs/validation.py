@@ -28,7 +28,7 @@ class Validation:
         data, encoder = job.validation, plan.encoder
         request = planning.training_request(encoder, data.reading, plan.expander.needs_groups)
         request = replace(request, optional=(encoder.weight,))
-        census = Census(wanted=True, overflowed=plan.task == "regression")
+        census = Census.for_task(plan.task)
         self.cache: RowCache = caching.new_cache(job, data, census)
         stream = Stream(data, encoder.needs(request), job.threads)
         caching.read_into(self.cache, stream, encoder, request, job.progress, plan.labelling.counts_only)

@@ -1,30 +1,17 @@
 """Dense linear algebra for the learners, and how many threads BLAS may use for it."""
 
-import functools
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from scipy import linalg
-from threadpoolctl import ThreadpoolController
 
+from hashlearn.blas import blas_threads
 from hashlearn.errors import InputError
 from hashlearn.kernels.base import Kernel
 from hashlearn.kernels.points import Matrix
 from hashlearn.room import check_memory
 
 _RETRIES = 1, 30, 1000, 30_000
-_WORTH_THREADS = 1000  # rows of a square matrix
-
-
-@functools.cache
-def _libraries() -> Any:
-    return ThreadpoolController()
-
-
-def blas_threads(count: int, rows: int = _WORTH_THREADS) -> Any:
-    """A context. Ours do most of the work, and idle threads of BLAS would spin on their cores."""
-    return _libraries().limit(limits=count if rows >= _WORTH_THREADS else 1, user_api="blas")
 
 
 def factored(gram: Matrix, kernel: Kernel, threads: int, ridge: float) -> Matrix:

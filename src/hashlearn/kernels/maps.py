@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hashlearn.arrays import starts_of
 from hashlearn.errors import InputError, quoted
 from hashlearn.kernels.gram import embedding
 from hashlearn.kernels.points import Points, count, with_indices
@@ -85,7 +86,7 @@ def outer_rows(*factors: Points) -> Points:
 def _outer_rows(left: Points, right: Points) -> Points:
     width = left.shape[1] * right.shape[1]
     lefts, rights = (np.diff(each.indptr).astype(np.int64) for each in (left, right))
-    starts = np.concatenate(([0], (lefts * rights).cumsum()))
+    starts = starts_of(lefts * rights)
     rows = np.repeat(np.arange(len(lefts)), lefts * rights)
     first, second = np.divmod(np.arange(starts[-1]) - starts[rows], rights[rows])
     first, second = first + left.indptr[rows], second + right.indptr[rows]

@@ -13,8 +13,9 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from hashlearn.arrays import F64
+from hashlearn.blas import blas_threads
 from hashlearn.kernels.base import Kernel
-from hashlearn.kernels.factoring import blas_threads, factored
+from hashlearn.kernels.factoring import factored
 from hashlearn.kernels.points import Matrix, Points, count
 from hashlearn.kernels.support import Batch, Examples, Expansion, Support, finite, gram_of
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hashlearn.arrays import F64, I64, U32
+from hashlearn.arrays import F64, I64, U32, places_in_runs, starts_of
 from hashlearn.errors import InputError, quoted
 from hashlearn.hashing import mix
 from hashlearn.kernels.base import Against, Kernel, require_whole
 from hashlearn.kernels.maps import MAX_WIDTH, Map, check_width
-from hashlearn.kernels.points import Matrix, Points, squared_lengths, with_indices
-from hashlearn.kernels.products import products_with
+from hashlearn.kernels.points import Matrix, Points, with_indices
+from hashlearn.kernels.vectors import Featured
 from hashlearn.native.jit import f32, kernel, u64
 
 MAX_SUBSTRING = 100
@@ -20,7 +20,7 @@ _NO_LETTER = 0xFFFFFFFF
 
 
 @dataclass(frozen=True, repr=False)
-class Spectrum(Kernel):
+class Spectrum(Featured):
     """The number of pairs of equal substrings of length k, wherever they stand (Leslie, Eskin and Noble, 2002)."""
 
     k: int = 3
@@ -29,18 +29,11 @@ class Spectrum(Kernel):
     def __post_init__(self) -> None:
         require_whole("k", self.k, MAX_SUBSTRING)
 
-    def against(self, Y: Points, dtype: Any = np.float64) -> Against:
-        products = products_with(self._counts(Y), dtype)
-        return lambda X: products(self._counts(X))
-
-    def diagonal(self, X: Points) -> F64:
-        return squared_lengths(self._counts(X))
-
     def explicit(self, X: Points) -> Map:
         alphabet = np.unique(_letters(X)[0])
         return lambda strings: _spelled_out(strings, alphabet, self.k)
 
-    def _counts(self, strings: Points) -> Points:
+    def features(self, strings: Points) -> Points:
         """A column is a substring's 62-bit hash, so that no alphabet is too large."""
         letters, bounds = _letters(strings)
         firsts, starts = _substrings(bounds, self.k)
@@ -103,9 +96,8 @@ def _letters(strings: Points) -> tuple[U32, I64]:
 
 def _substrings(bounds: I64, k: int) -> tuple[I64, I64]:
     """Where each substring of length k starts, and which of them is each string's first."""
-    counts = np.maximum(np.diff(bounds) - k + 1, 0)
-    starts = np.concatenate(([0], counts.cumsum()))
-    return np.arange(starts[-1]) + np.repeat(bounds[:-1] - starts[:-1], counts), starts
+    starts = starts_of(np.maximum(np.diff(bounds) - k + 1, 0))
+    return places_in_runs(bounds[:-1], starts), starts
 
 
 def _spelled_out(strings: Points, alphabet: U32, k: int, positions: int | None = None) -> Points:

@@ -23,16 +23,27 @@ _FAR = 100  # of gamma·‖x‖²
 _LEAST_EXPONENTS = {4: -60.0, 8: -660.0}  # by the size of a float: arithmetic on subnormal numbers crawls
 
 
-class Linear(Kernel):
+class Featured(Kernel):
+    """The inner product of features that are quick to write out."""
+
+    def features(self, X: Points) -> Points:
+        raise NotImplementedError
+
+    def against(self, Y: Points, dtype: Any = np.float64) -> Against:
+        products = products_with(self.features(Y), dtype)
+        return lambda X: products(self.features(X))
+
+    def diagonal(self, X: Points) -> F64:
+        return squared_lengths(self.features(X))
+
+
+class Linear(Featured):
     """x·y."""
 
     name, takes_strings = "linear", False
 
-    def against(self, Y: Points, dtype: Any = np.float64) -> Against:
-        return products_with(Y, dtype)
-
-    def diagonal(self, X: Points) -> F64:
-        return squared_lengths(X)
+    def features(self, X: Points) -> Points:
+        return X
 
     def explicit(self, X: Points) -> Map:
         return lambda points: sparse.csr_array(points)
@@ -116,7 +127,7 @@ class Gaussian(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Hashed(Kernel):
+class Hashed(Featured):
     """The hash kernel: x·y after each column has been added, with a sign, to one of 2^bits slots."""
 
     bits: int = 18
@@ -127,17 +138,10 @@ class Hashed(Kernel):
         require_whole("bits", self.bits, MAX_BITS)
         require_whole("the seed", self.seed, 2**32 - 1, least=0)
 
-    def against(self, Y: Points, dtype: Any = np.float64) -> Against:
-        products = products_with(self._hashed(Y), dtype)
-        return lambda X: products(self._hashed(X))
-
-    def diagonal(self, X: Points) -> F64:
-        return squared_lengths(self._hashed(X))
-
     def explicit(self, X: Points) -> Map:
-        return self._hashed
+        return self.features
 
-    def _hashed(self, X: Points) -> Points:
+    def features(self, X: Points) -> Points:
         X = sparse.csr_array(X)
         hashes = X.indices.astype(np.uint32) ^ np.uint32(hash_name("", self.seed))
         slots, signs = Expander(self.bits).place(hashes, np.ones(X.nnz, np.float32))

@@ -1,21 +1,22 @@
 """How large each feature is and how often it occurs. L-BFGS takes its preconditioner from these."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I64, Mask, mapped_zeros
+from hashlearn.arrays import F32, F64, I64, U32, Mask, mapped_zeros
 from hashlearn.cluster.communicator import summed
 from hashlearn.features.block import Block, row_of
 from hashlearn.learn.contrast import Contrast
 from hashlearn.learn.pooling import Pool
 from hashlearn.native.intrinsics import float_bits, prefetch
-from hashlearn.native.jit import f64, i64, kernel, u64
+from hashlearn.native.jit import f32, f64, i64, inline, kernel, u64
 
 _PRESENT, _SUM, _SQUARES, _LARGEST, _LOGS = range(5)
 _TAME = 8  # times its geometric mean: the size of a feature whose squares are nearly all in a few rows
 _FREQUENT = 0.01  # the share of its squares that a feature's mean must explain
 _CONSTANT = 1e-11  # a feature that varies less than this share of its squares is left to the intercept
+_BLURRED = 1e-6
 
 
 class Centres(NamedTuple):
@@ -54,6 +55,12 @@ class Moments:
             self._contrast.add(block)
         self._totals += block.weights.sum(), len(block.weights)
 
+    def add_columns(self, numbers: U32, signs: F32, columns: "ColumnMoments", weights: F64) -> None:
+        np.maximum.at(self._table[:, _LARGEST], numbers, columns.table[:, _LARGEST])
+        for at in _PRESENT, _SUM, _SQUARES, _LOGS:
+            np.add.at(self._table[:, at], numbers, columns.table[:, at] * (signs if at == _SUM else 1))
+        self._totals += weights.sum(), np.count_nonzero(weights)
+
     def sizes(self, pool: Pool, saturates: bool) -> Sizes:
         """If the loss `saturates`, a row far out has no curvature, so it must not set a feature's scale."""
         table, size = self._table, self._size
@@ -78,6 +85,42 @@ class Moments:
         return Sizes(centres, length, spread, typical, largest, weight, squared, relative, by_typical, doubt)
 
 
+class ColumnMoments(NamedTuple):
+    """Of a dense matrix."""
+
+    table: F64
+
+    @staticmethod
+    def of(matrix: Any, weights: F64) -> "ColumnMoments":
+        _add_rows(matrix, weights, table := np.zeros((matrix.shape[1], 5), order="F"))  # so that it vectorises
+        return ColumnMoments(table)
+
+    def joined(self, other: "ColumnMoments") -> "ColumnMoments":
+        table = self.table + other.table
+        table[:, _LARGEST] = np.maximum(self.table[:, _LARGEST], other.table[:, _LARGEST])
+        return ColumnMoments(table)
+
+    @property
+    def present(self) -> F64:
+        """The weight of the rows in which each is not 0."""
+        return self.table[:, _PRESENT]
+
+    def are_tame(self, weight: float) -> bool:
+        """All are finite, and none varies so little beside its mean that float32 would blur it."""
+        squares = self.table[:, _SQUARES]
+        varying = squares - self.table[:, _SUM] ** 2 / weight
+        return bool(((varying > _BLURRED * squares) | (varying <= _CONSTANT * squares)).all())
+
+
+@inline
+def _note(table: F64, slot: int, weight: float, x: float) -> None:
+    table[slot, _PRESENT] += weight
+    table[slot, _SUM] += weight * x
+    table[slot, _SQUARES] += weight * x * x
+    table[slot, _LOGS] += weight * (f64(float_bits(abs(x))) * 2.0**-52 - 1023)  # about log2
+    table[slot, _LARGEST] = max(table[slot, _LARGEST], abs(x))
+
+
 @kernel
 def _add(block: Block, table: F64) -> None:
     for row in range(len(block.weights)):
@@ -86,12 +129,16 @@ def _add(block: Block, table: F64) -> None:
         for at in range(len(slots) if weight > 0 else 0):
             prefetch(table, 5 * i64(ahead[at]))
             prefetch(table, 5 * i64(ahead[at]) + 4)
-            slot, x = u64(slots[at]), f64(values[at])
-            table[slot, _PRESENT] += weight
-            table[slot, _SUM] += weight * x
-            table[slot, _SQUARES] += weight * x * x
-            table[slot, _LOGS] += weight * (f64(float_bits(abs(x))) * 2.0**-52 - 1023)  # about log2
-            table[slot, _LARGEST] = max(table[slot, _LARGEST], abs(x))
+            _note(table, u64(slots[at]), weight, f64(values[at]))
+
+
+@kernel
+def _add_rows(matrix: Any, weights: F64, table: F64) -> None:
+    for row in range(len(matrix)):
+        weight = weights[row]
+        for column in range(matrix.shape[1]):
+            x = f64(f32(matrix[row, column]))
+            _note(table, column, weight if x != 0 else 0.0, x * (weight > 0))
 
 
 @kernel

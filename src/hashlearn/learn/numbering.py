@@ -41,10 +41,13 @@ class Numbering(NamedTuple):
         return arranged
 
     def apply(self, block: Block) -> Block:
+        return block._replace(slots=self.numbers_of(block.slots))
+
+    def numbers_of(self, slots: U32) -> U32:
         """A feature that does not occur gets the number `size`, where weights stay 0."""
-        numbers = recycled(len(block.slots), np.uint32)
-        _renumber(block.slots, self.by_slot, self.size, numbers)
-        return block._replace(slots=numbers)
+        numbers = recycled(len(slots), np.uint32)
+        _renumber(slots, self.by_slot, self.size, numbers)
+        return numbers
 
 
 class SlotCounts:

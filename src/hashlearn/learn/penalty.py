@@ -9,6 +9,7 @@ import numpy as np
 from hashlearn.arrays import F32, F64, Mask
 from hashlearn.cluster.communicator import Communicator, summed
 from hashlearn.features.block import Block
+from hashlearn.learn.dense import dense_if_quicker
 from hashlearn.learn.lbfgs import Minimiser
 from hashlearn.learn.moments import Moments
 from hashlearn.learn.numbering import Numbering
@@ -74,7 +75,11 @@ class PenaltySearch:
                     moments.add(block)
             sizes = moments.sizes(Pool(cluster), shape.saturates)
             self._held_out.append([[_within(block, sizes.largest)] for block in folds[held]])
-            self.problems.append(Problem([[block] for block in blocks], sizes, shape.outputs, sweeper, team, cluster))
+            batches = [
+                [each if isinstance(each, Sequences) else dense_if_quicker(each, numbering.size, shape.outputs)]
+                for each in blocks
+            ]
+            self.problems.append(Problem(batches, sizes, shape.outputs, sweeper, team, cluster))
 
     def run(self, first: Penalty, zero: Start) -> tuple[F64, Start]:
         """L2 for each family, and weights that were fitted to most of the sample at about that penalty."""

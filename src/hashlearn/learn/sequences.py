@@ -57,16 +57,13 @@ class Sequences(NamedTuple):
     by_slot: U32  # of the Numbering
     written: Callable[[], Iterable[Block]]  # the same rows the ordinary way
 
-    def margins(self, cells: F32) -> F64:
-        """The offsets, plus what the k-mers add."""
-        return self.others.offsets + _margins(self.strands, self.words, self.by_slot, cells)
+    def products(self, cells: F32) -> F64:
+        """A column of what the k-mers add to each row's margin."""
+        return _margins(self.strands, self.words, self.by_slot, cells)[:, None]
 
-    def add_gradient(self, cells: F32, pulls: F32) -> None:
-        _run(
-            _Walk(True, self.by_slot, cells, pulls, np.zeros(0), np.zeros(len(pulls), np.uint64)),
-            self.strands,
-            self.words,
-        )
+    def add_gradient(self, cells: F32, pulls: F64) -> None:
+        by_row, windows = pulls[:, 0].astype(np.float32), np.zeros(len(pulls), np.uint64)
+        _run(_Walk(True, self.by_slot, cells, by_row, np.zeros(0), windows), self.strands, self.words)
 
 
 def walkable(rows: Rows, expander: Expander) -> Mask:

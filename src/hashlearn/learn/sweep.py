@@ -1,12 +1,14 @@
 """One pass over Blocks on all threads: the summed loss and its gradient."""
 
+import math
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from hashlearn.arrays import F32, F64, mapped_zeros
 from hashlearn.features.block import Block, row_of
+from hashlearn.learn.dense import Dense
 from hashlearn.learn.losses import Loss, slope, value
 from hashlearn.learn.sequences import Sequences
 from hashlearn.native.intrinsics import exp, prefetch
@@ -22,7 +24,7 @@ class Batches(Protocol):
     """All the rows, in parts that any thread can fetch."""
 
     def __len__(self) -> int: ...
-    def __getitem__(self, number: int, /) -> Iterable[Block | Sequences]: ...
+    def __getitem__(self, number: int, /) -> Iterable[Block | Sequences | Dense]: ...
 
 
 class Share:
@@ -47,23 +49,28 @@ class Share:
 
     def sweep(self, loss: Loss, intercepts: F64, blocks: Batches, numbers: range) -> None:
         self.totals[:] = 0
-        since_flush = 0
+        since_flush = 0.0
         for block in (block for number in numbers for block in blocks[number]):
             if isinstance(block, Sequences):
-                others = block.others._replace(offsets=block.margins(self.cells))
-                pulls = np.empty(len(others.offsets), np.float32)
-                _sweep(loss, others, self.cells, intercepts[0], self.totals, self._work, pulls)
-                block.add_gradient(self.cells, pulls)
-                _flush(self.gradient, self.hot)
-                continue
-            if len(intercepts) == 1:
-                _sweep(loss, block, self.cells, intercepts[0], self.totals, self._work, None)
+                self._sweep(loss, intercepts, block.others, through := block.products(self.cells))
+                block.add_gradient(self.cells, through)
+            elif isinstance(block, Dense):
+                self._sweep(loss, intercepts, block.others, through := block.products(self.weights))
+                block.add_gradient(self.gradient, through)
             else:
-                _sweep_classes(block, self.weights, self.gradient, intercepts, self.totals, self._work, self._lanes)
-            since_flush += len(block.slots)
+                self._sweep(loss, intercepts, block, None)
+            since_flush += len(block.slots) if isinstance(block, Block) else math.inf
             if since_flush > 16 * len(self.hot):
                 _flush(self.gradient, self.hot)
                 since_flush = 0
+
+    def _sweep(self, loss: Loss, intercepts: F64, block: Block, through: Any) -> None:
+        """For features that the Block lacks: `through` brings what they add to each margin, and takes its slope."""
+        if len(intercepts) == 1:
+            _sweep(loss, block, self.cells, intercepts[0], self.totals, self._work, through)
+        else:
+            arrays = self.weights, self.gradient, intercepts, self.totals, self._work, self._lanes
+            _sweep_classes(block, *arrays, through)
 
 
 class Sweeper:
@@ -113,7 +120,7 @@ def _drain(gradient: F32, out: F32, adding: bool) -> None:
 
 
 @kernel
-def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, work: F64, pulls: F32 | None) -> None:
+def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, work: F64, through: Any) -> None:
     summed_loss = summed_slope = 0.0
     for first in range(0, len(block.weights), _GROUP):
         group = min(_GROUP, len(block.weights) - first)
@@ -129,6 +136,8 @@ def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, 
                 prefetch(cells, 2 * i64(ahead[-1]))
                 even += f64(cells[slots[-1], 0]) * f64(values[-1])
             work[member] = even + odd + intercept + block.offsets[first + member]
+            if through is not None:
+                work[member] += through[first + member, 0]
         for member in range(group):
             margin, y, weight = work[member], block.targets[first + member], block.weights[first + member]
             work[member] = weight * slope(loss, margin, y)
@@ -137,8 +146,8 @@ def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, 
         for member in range(group):
             slots, values, _ = row_of(block, first + member)
             pull = f32(work[member])
-            if pulls is not None:
-                pulls[first + member] = pull
+            if through is not None:
+                through[first + member, 0] = pull
             for at in range(len(slots)):
                 cells[slots[at], 1] += pull * values[at]
     totals[0] += summed_loss
@@ -147,7 +156,7 @@ def _sweep(loss: Loss, block: Block, cells: F32, intercept: float, totals: F64, 
 
 @kernel
 def _sweep_classes(
-    block: Block, weights: F32, gradient: F32, intercepts: F64, totals: F64, odds: F64, lanes: F32
+    block: Block, weights: F32, gradient: F32, intercepts: F64, totals: F64, odds: F64, lanes: F32, through: Any
 ) -> None:
     classes = len(intercepts)
     for row in range(len(block.weights)):
@@ -164,6 +173,8 @@ def _sweep_classes(
         best, total = -np.inf, 0.0
         for k in range(classes):
             odds[k] = lanes[k] + intercepts[k]
+            if through is not None:
+                odds[k] += through[row, k]
             best = max(best, odds[k])
         surprise = best - odds[right]
         for k in range(classes):
@@ -174,6 +185,8 @@ def _sweep_classes(
         for k in range(classes):
             lanes[k] = pull = weight * (odds[k] / total - (k == right))
             totals[1 + k] += pull
+            if through is not None:
+                through[row, k] = pull
 
         for first in range(0, classes, WIDTH):
             pulls = load(lanes, first)

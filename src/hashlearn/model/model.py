@@ -33,6 +33,13 @@ from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
 from hashlearn.settings import SOLVERS, Settings
 
+LINKS: dict[str, Callable[[F64], F64]] = {
+    "identity": lambda margins: margins,
+    "logistic": lambda margins: 1 / (1 + np.exp(-np.maximum(margins, -700))),
+    "glf1": lambda margins: np.tanh(margins / 2),
+    "poisson": lambda margins: np.exp(np.minimum(margins, MAX_LOG_RATE)),
+}
+
 
 class Model(Looking):
     """Scoring never changes a model, so any number of threads may score at once."""
@@ -54,8 +61,7 @@ class Model(Looking):
         return f"<hashlearn {self.plan.task} model: {self.plan.loss} loss, {self.plan.bits} bits, {self.rows:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        learned = snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
-        return Model, (self.plan, self.names, learned), {"curve": self.curve, "kept_names": self.kept_names}
+        return Model, (self.plan, self.names, self.snapshot()), {"curve": self.curve, "kept_names": self.kept_names}
 
     def _repr_html_(self) -> str:
         return summary_for_notebook(self)
@@ -117,9 +123,12 @@ class Model(Looking):
             description["names"], arrays = self.kept_names[0], arrays | self.kept_names[1]
         write_model(Path(path), description | {"arrays": arrays}, self.learned)
 
+    def snapshot(self) -> Snapshot:
+        return snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
+
     def for_predicting(self) -> "Model":
         """Only the weights that are not 0, without what further learning would need."""
-        full = snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
+        full = self.snapshot()
         used = np.flatnonzero(full.cells[:, WEIGHT])
         return Model(self.plan, self.names, full._replace(slots=full.slots[used], cells=full.cells[used, : WEIGHT + 1]))
 
@@ -195,9 +204,7 @@ class Model(Looking):
         if self.plan.task == "multiclass":
             odds = np.exp(margins - margins.max(axis=1, keepdims=True))
             return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-        if self.plan.loss == "logistic":
-            return np.asarray(1 / (1 + np.exp(-np.maximum(margins, -700))))
-        return np.exp(np.minimum(margins, MAX_LOG_RATE)) if self.plan.loss == "poisson" else margins
+        return LINKS.get(self.plan.loss, LINKS["identity"])(margins)
 
     @property
     def link_one(self) -> Callable[[float], float]:

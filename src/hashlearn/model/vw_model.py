@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,16 @@ from hashlearn.arrays import F32, F64
 from hashlearn.conforming import require
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Names
-from hashlearn.learn.losses import MAX_LOG_RATE
 from hashlearn.learn.rules import CELL, SQUARES, WEIGHT
 from hashlearn.learn.state import OUTPUTS, State, fresh_state
 from hashlearn.learn.vw_rule import CONTRACTION, GRAVITY, HIGH, LOW, settle
 from hashlearn.model.file import VW_IDENTITY, write_model
-from hashlearn.model.model import Model
+from hashlearn.model.model import LINKS, Model
 from hashlearn.model.vw_plan import VwPlan, check_flags, parts
-from hashlearn.model.weights import Snapshot, snapshot_of
+from hashlearn.model.weights import Snapshot
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
 from hashlearn.vw_flags import FLAGS, VW_LOSSES, Flags, set_flag
-
-LINKS: dict[str, Callable[[F64], F64]] = {
-    "identity": lambda margins: margins,
-    "logistic": lambda margins: 1 / (1 + np.exp(-np.maximum(margins, -700))),
-    "glf1": lambda margins: np.tanh(margins / 2),
-    "poisson": lambda margins: np.exp(np.minimum(margins, MAX_LOG_RATE)),
-}
 
 
 class VwModel(Model):
@@ -82,9 +73,6 @@ class VwModel(Model):
         if loss not in VW_LOSSES:
             raise InputError(f"VW has no {loss} loss")
         return self.under(VwPlan.of(self.plan.flags | {"loss_function": loss, "quantile_tau": quantile or 0.5}))
-
-    def snapshot(self) -> Snapshot:
-        return snapshot_of(self.learned) if isinstance(self.learned, State) else self.learned
 
     def as_it_stands(self) -> "VwModel":
         """A copy that further learning leaves alone."""

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from hashlearn.arrays import I64, recycled
+from hashlearn.arrays import I64, recycled, starts_of
 from hashlearn.errors import InputError, quoted
 from hashlearn.native.intrinsics import PADDING
 from hashlearn.read.rows import Strings
@@ -72,7 +72,7 @@ class ArrowTable(Table):
         if types.is_floating(items.type) and not types.is_integer(_whole_if_possible(items).type):
             raise fractions_in_lists(self, position)
         cells, take = self._cells(position, items)
-        return np.concatenate(([0], sizes.cumsum())), cells if take is None else _with_gaps_empty(cells, take)
+        return starts_of(sizes), cells if take is None else _with_gaps_empty(cells, take)
 
     def _cells(self, position: int, array: Any) -> tuple[Cells, I64 | None]:
         """The array as strings; and which to take, if a null hides one that is not empty."""
@@ -179,7 +179,6 @@ def rows_per_batch(row_bytes: float) -> int:
 
 
 def string_array(strings: Strings) -> Any:
-    sizes = strings.ends - strings.starts
-    offsets = np.concatenate(([0], sizes.cumsum())).astype(np.int32)
-    data = strings.text[np.arange(offsets[-1]) + np.repeat(strings.starts - offsets[:-1], sizes)]
-    return pa.Array.from_buffers(pa.string(), len(sizes), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+    starts, data = strings.packed()
+    buffers = [None, pa.py_buffer(starts.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)

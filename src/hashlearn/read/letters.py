@@ -11,10 +11,8 @@ from hashlearn.read.words import bag_of_items
 
 
 def bag_of_bytes(strings: Strings) -> Features:
-    lengths = strings.ends - strings.starts
-    starts = np.concatenate(([0], lengths.cumsum()))
-    places = np.arange(starts[-1]) + np.repeat(strings.starts - starts[:-1], lengths)
-    return bag_of_items(starts, strings.text[places].astype(np.uint32))
+    starts, text = strings.packed()
+    return bag_of_items(starts, text.astype(np.uint32))
 
 
 def spelled_rows(rows: Rows) -> Any:

@@ -87,12 +87,12 @@ class InMemory:
             read = functools.partial(read_matrix, X, with_groups=needs.groups, skip_bad_rows=self.reading.skip_bad_rows)
 
             def parse(first: int, last: int) -> Rows:
-                return read(first, last, self._given(first, last))
+                return read(first, last, self.given(first, last))
 
             return iter([Piece("indexed", self.name, functools.partial(parse, *cut)) for cut in matrix_cuts(X)])
         return iter([Piece("table", self.name, each) for each in parsers])  # a list can tell how many there are
 
-    def _given(self, first: int, last: int) -> Given:
+    def given(self, first: int, last: int) -> Given:
         labels, weights, offsets = (
             np.full(last - first, default) if values is None else values[first:last].copy()
             for values, default in ((self.labels, math.nan), (self.weights, 1.0), (self.offsets, 0.0))
@@ -104,7 +104,7 @@ class InMemory:
             "source": self.name,
             "place": numbered_rows(self.name, first),
             "size": last - first,
-            "given": self._given(first, last),
+            "given": self.given(first, last),
             "continues": first > 0,
         }
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, I32, I64, U8, U32, Mask
+from hashlearn.arrays import F32, F64, I32, I64, U8, U32, Mask, places_in_runs, starts_of
 from hashlearn.errors import InputError
 
 MAX_FEATURES_PER_ROW = 10_000_000
@@ -23,6 +23,11 @@ class Strings(NamedTuple):
 
     def at(self, index: int) -> str:
         return self.text[self.starts[index] : self.ends[index]].tobytes().decode(errors="replace")
+
+    def packed(self) -> tuple[I64, U8]:
+        """Where each starts once they lie end to end, and their bytes."""
+        starts = starts_of(self.ends - self.starts)
+        return starts, self.text[places_in_runs(self.starts, starts)]
 
     def cut(self, first: int, last: int) -> "Strings":
         return Strings(self.text, self.starts[first:last], self.ends[first:last])
@@ -92,7 +97,7 @@ class Rows:
         kept = np.repeat(~self.skipped, sizes)
         return replace(
             self,
-            starts=np.concatenate(([0], (sizes * ~self.skipped).cumsum())),
+            starts=starts_of(sizes * ~self.skipped),
             hashes=self.hashes[kept],
             values=self.values[kept],
             groups=None if self.groups is None else self.groups[kept],

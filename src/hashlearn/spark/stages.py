@@ -26,7 +26,7 @@ from hashlearn.cluster.coordinator import Coordinator
 from hashlearn.cluster.link import Link, Membership
 from hashlearn.cluster.wire import LOOPBACK, SECRET_VARIABLE, Address, secret_from_environment
 from hashlearn.errors import ClusterError, InputError
-from hashlearn.jobs.checkpoint import read_checkpoint
+from hashlearn.jobs.hybrid.checkpoint import read_checkpoint
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.read.data import Files
 from hashlearn.read.shares import NoRows, share_of

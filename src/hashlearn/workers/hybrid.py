@@ -13,13 +13,14 @@ from hashlearn.cache.shelf import Shelf
 from hashlearn.cluster.communicator import Alone, Communicator, gathered_json
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Names
-from hashlearn.jobs import hybrid, planning, preparing
-from hashlearn.jobs.checkpoint import Checkpoint, read_checkpoint
-from hashlearn.jobs.descent import Descent
-from hashlearn.jobs.first_pass import FirstPass, averaged, by_slot, first_pass, shelf_for_blocks
+from hashlearn.jobs import planning
+from hashlearn.jobs.hybrid import preparing, solving
+from hashlearn.jobs.hybrid.checkpoint import Checkpoint, read_checkpoint, writer_to
+from hashlearn.jobs.hybrid.descent import Descent
+from hashlearn.jobs.hybrid.first_pass import FirstPass, averaged, by_slot, first_pass, shelf_for_blocks
+from hashlearn.jobs.hybrid.preparing import Counted
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.jobs.passes import Examples
-from hashlearn.jobs.preparing import Counted
 from hashlearn.jobs.progress import merged_notes
 from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Problem
@@ -50,7 +51,8 @@ class HybridShard(Shard):
     """It guesses the classes from its own rows and the sample. If the meeting shows others, it prepares again."""
 
     def __init__(self, job: Job, opening: Opening, write_checkpoint: Callable[[Model], None] | None) -> None:
-        super().__init__(job, opening, write_checkpoint)
+        super().__init__(job, opening)
+        self._write_checkpoint = write_checkpoint or writer_to(job.checkpoint)
         self.newest = read_checkpoint(job.checkpoint)
         self._prepared: _Prepared | None = None
 
@@ -71,7 +73,7 @@ class HybridShard(Shard):
         census = self._census(gathered_json(cluster, cache.census.to_json()))
         draft, names = planning.draft_plan(self.opening.plan.encoder, census, job)
         self._share_newest(cluster)
-        examples = preparing.with_idf(hybrid.examples_of(cache, draft, names, job), job)
+        examples = preparing.with_idf(solving.examples_of(cache, draft, names, job), job)
         if not (self._prepared and self._prepared.assumed == _assumptions(examples.plan, names)):
             self._prepare(examples, names, None, keeps_blocks=True)
         assert self._prepared is not None
@@ -84,11 +86,11 @@ class HybridShard(Shard):
         sizes = moments.sizes(pool, survey.shape.saturates)
         # These do not depend on how the rows were dealt, so a checkpoint can go on with other workers.
         data = (survey.rows, survey.features, crc32(survey.numbering.slots), float(sizes.largest.max(initial=0)))
-        checkpoint = Checkpoint(data, draft, job.settings, self.write_checkpoint if cluster.rank == 0 else None)
+        checkpoint = Checkpoint(data, draft, job.settings, self._write_checkpoint if cluster.rank == 0 else None)
         checkpoint.continue_from(self.newest, job.checkpoint or "the workers' newest iterate")
         with ExitStack() as stack:
-            team, watch = hybrid.team_and_validation(stack, plan, names, job)
-            plan, start = hybrid.settle(plan, survey, sample, checkpoint, team, job)
+            team, watch = solving.team_and_validation(stack, plan, names, job)
+            plan, start = solving.settle(plan, survey, sample, checkpoint, team, job)
             if start is None:
                 start = averaged(learned, numbering.size, pool, survey) if learned else survey.zero()
             sweeper = PooledSweeper(pool, survey.outputs, numbering.hot, len(blocks), team)
@@ -111,7 +113,7 @@ class HybridShard(Shard):
             with suppress(InputError):  # it may only be the guess that is wrong; if not, the meeting will tell
                 census = self._census([self.cache.census.to_json()])
                 plan, names = planning.draft_plan(self.opening.plan.encoder, census, job)
-                self._prepare(hybrid.examples_of(self.cache, plan, names, job), names, learned, keeps_blocks)
+                self._prepare(solving.examples_of(self.cache, plan, names, job), names, learned, keeps_blocks)
         return names
 
     def _prepare(self, examples: Examples, names: Names, learned: Model | None, keeps_blocks: bool) -> None:

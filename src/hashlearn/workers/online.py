@@ -1,7 +1,7 @@
 """The online solver on one shard of many: after each pass, the workers average their models."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +16,9 @@ from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.targets import Names, Targets
 from hashlearn.jobs import planning
-from hashlearn.jobs.checkpoint import passes_of
+from hashlearn.jobs.hybrid.checkpoint import passes_of
 from hashlearn.jobs.job import Job, Trained
-from hashlearn.jobs.online import OnlinePass
+from hashlearn.jobs.online.one_pass import OnlinePass
 from hashlearn.jobs.progress import merged_notes
 from hashlearn.jobs.validation import STOPPED, Validation
 from hashlearn.learn.pooling import Pool, positions_in
@@ -26,7 +26,7 @@ from hashlearn.learn.rules import CELL
 from hashlearn.learn.state import IMPORTANCE, LOSS, OUTPUTS
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
-from hashlearn.model.weights import Snapshot, snapshot_of
+from hashlearn.model.weights import Snapshot
 from hashlearn.parallel import ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import Stream
@@ -35,8 +35,8 @@ from hashlearn.workers.shard import Shard
 
 
 class OnlineShard(Shard):
-    def __init__(self, job: Job, opening: Opening, write_checkpoint: Callable[[Model], None] | None) -> None:
-        super().__init__(job, opening, None)
+    def __init__(self, job: Job, opening: Opening) -> None:
+        super().__init__(job, opening)
         self._first: Model | None = None  # after this worker's first pass, with what that found in its notes
         # Otherwise the rows are needed just once, and the classes are certain.
         needs_rows_again = (job.settings.passes or 1) > 1 or job.cache_folder
@@ -92,7 +92,7 @@ class OnlineShard(Shard):
         return Trained(Model(model.plan, names, self.newest.learned), report | (watch.report() if watch else {}))
 
     def _blank_census(self) -> Census:
-        return Census(wanted=True, overflowed=self.opening.plan.task == "regression")
+        return Census.for_task(self.opening.plan.task)
 
     def _names(self, censuses: Iterable[dict[str, Any]]) -> Names:
         """Those of the Plan, and after them any that the shards have met since."""
@@ -134,7 +134,7 @@ class OnlineShard(Shard):
 
 def _averaged(mine: Model, before: Model, names: Names, passes: int, cluster: Communicator) -> Model:
     """Each worker's cell counts in proportion to its accumulator. They all began this pass from `before`."""
-    own = mine.learned if isinstance(mine.learned, Snapshot) else snapshot_of(mine.learned)
+    own = mine.snapshot()
     outputs = mine.plan.outputs(len(names))
     is_used = mapped_zeros(((1 << mine.plan.bits) + outputs + 63) // 64 * 64, np.bool_)
     is_used[own.slots] = True

@@ -2,7 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from hashlearn.errors import InputError
 from hashlearn.features.classes import Census
 from hashlearn.features.crosses import check_names
 from hashlearn.jobs import caching, planning
-from hashlearn.jobs.checkpoint import passes_of
+from hashlearn.jobs.hybrid.checkpoint import passes_of
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.model.model import Model, load
 from hashlearn.read.encoder import Request
@@ -28,9 +28,9 @@ _ROWS, _MODEL = "rows", "model"  # the files of a shard that moves to another pr
 
 
 class Shard(ABC):
-    def __init__(self, job: Job, opening: Opening, write_checkpoint: Callable[[Model], None] | None) -> None:
+    def __init__(self, job: Job, opening: Opening) -> None:
         """The job's data is only this worker's part."""
-        self.job, self.opening, self.write_checkpoint = job, opening, write_checkpoint
+        self.job, self.opening = job, opening
         self.cache = caching.new_cache(job, job.data, self._blank_census())
         self.newest: Model | None = None  # the furthest that the workers have got together
 

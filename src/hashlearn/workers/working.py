@@ -31,12 +31,10 @@ class _Pulsing(Progress):
 
 
 def new_shard(job: Job, opening: Opening, write_checkpoint: Callable[[Model], None] | None = None) -> Shard:
-    if write_checkpoint is None and (path := job.checkpoint):
-        write_checkpoint = lambda model: model.save(path)  # noqa: E731
     if job.solver == "online":
         from hashlearn.workers.online import OnlineShard
 
-        return OnlineShard(job, opening, write_checkpoint)
+        return OnlineShard(job, opening)
     from hashlearn.workers.hybrid import HybridShard
 
     return HybridShard(job, opening, write_checkpoint)

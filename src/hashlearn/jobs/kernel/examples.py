@@ -1,7 +1,6 @@
 """The training data of a kernel model: read once into the cache, and then handed out in batches of points."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from hashlearn.arrays import I64, Mask
 from hashlearn.cache.batches import BATCH_WORK, joined, only_usable, taken
 from hashlearn.cache.rows import RowCache
-from hashlearn.features.targets import Labelling, Names, Targets
+from hashlearn.features.targets import Names, Targets
+from hashlearn.jobs import caching
 from hashlearn.jobs.job import Job
 from hashlearn.jobs.planning import hybrid_request, no_labels
 from hashlearn.jobs.progress import Tally, merged_notes
@@ -28,22 +28,17 @@ _WINDOW = (1 << 25) // BATCH_WORK  # batches of the cache that are in memory at 
 def read_all(cache: RowCache, stream: Stream, encoder: Encoder, job: Job) -> I64:
     """Returns the places in the data of the rows that the cache left out."""
     request = replace(hybrid_request(encoder, job), groups=encoder.kind == "table", strict=job.resume is None)
-    amounts = Targets(Labelling("regression"), [], learning=True, skip_bad_rows=job.skip_bad_rows)
-    tally, gaps = Tally(), []
-    job.progress.stage("reading", job.data.size)
-    with closing(stream.map(encoder, request, lambda rows: rows)) as read:
-        for rows in read:
-            refuse_offsets(rows)
-            cache.census.add(rows)
-            rows = amounts.apply(rows) if cache.census.overflowed else rows
-            gaps.append(tally.rows + np.flatnonzero(~rows.usable))
-            tally.add(rows)
-            cache.add(rows)
-            job.progress.advance(rows.size, len(rows))
-    cache.flush()
+    gaps, seen = [], 0
+
+    def note(rows: Rows) -> None:
+        nonlocal seen
+        refuse_offsets(rows)
+        gaps.append(seen + np.flatnonzero(~rows.usable))
+        seen += len(rows)
+
+    caching.read_into(cache, stream, encoder, request, job.progress, watch=note)
     if cache.rows == 0:
         raise no_labels(job.data.name, encoder)
-    cache.notes = dict(tally.report())
     return np.concatenate(gaps)
 
 

@@ -49,7 +49,7 @@ def go_on(job: Job, model: KernelModel) -> Trained:
     plan, names, record = model.plan, list(model.names), model.record
     request = planning.training_request(plan.encoder, job.data.reading, plan.expander.needs_groups)
     stream = Stream(job.data, plan.encoder.needs(request), job.threads)
-    with closing(caching.new_cache(job, job.data, Census(wanted=True))) as cache:
+    with closing(caching.new_cache(job, job.data, Census.for_task(plan.task))) as cache:
         examples = CachedExamples(cache, read_all(cache, stream, plan.encoder, job), plan, names, job)
         mistakes = cast(Mistakes, model.extra).widened(plan.outputs(len(names)))
         support = Support(job.threads).extended(model.expansion.centres)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from hashlearn.blas import blas_threads
 from hashlearn.features.targets import Names
 from hashlearn.jobs import caching, planning
 from hashlearn.jobs.job import Job, Trained
@@ -16,7 +17,6 @@ from hashlearn.jobs.kernel.planning import Learned, Settled, telling
 from hashlearn.kernels.ascent import Problem
 from hashlearn.kernels.classifying import Schedule, classify
 from hashlearn.kernels.custom import Precomputed
-from hashlearn.kernels.factoring import blas_threads
 from hashlearn.kernels.ridge import regress
 from hashlearn.kernels.support import Expansion, precision_for
 from hashlearn.model.kernel_model import KernelModel, Record

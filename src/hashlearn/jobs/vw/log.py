@@ -10,7 +10,8 @@ import numpy as np
 from hashlearn.arrays import F64, I64, Mask
 from hashlearn.jobs.vw.labels import Batch
 from hashlearn.model.metrics import row_losses
-from hashlearn.model.vw_model import LINKS, VwModel, probabilities
+from hashlearn.model.model import LINKS
+from hashlearn.model.vw_model import VwModel, probabilities
 from hashlearn.vw_flags import Options
 
 _HEADING = """\

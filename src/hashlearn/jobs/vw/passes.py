@@ -16,7 +16,8 @@ from hashlearn.jobs.vw.source import Source
 from hashlearn.jobs.vw.text import prediction_lines
 from hashlearn.learn.online import OnlineLearner
 from hashlearn.learn.vw_classes import OneAgainstAll, WrongClass
-from hashlearn.model.vw_model import LINKS, VwModel, settle_penalties
+from hashlearn.model.model import LINKS
+from hashlearn.model.vw_model import VwModel, settle_penalties
 from hashlearn.parallel import available_threads, ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.vw_flags import Options

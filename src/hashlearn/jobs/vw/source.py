@@ -127,8 +127,7 @@ class Source:
         groups = groups.astype(np.min_scalar_type(-len(rows.group_names) - 1))
         lengths, text = np.zeros(0, np.int64), np.zeros(0, np.uint8)
         if tags is not None:
-            lengths = tags.ends - tags.starts
-            text = tags.text[np.repeat(tags.ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
+            lengths, text = tags.ends - tags.starts, tags.packed()[1]
         names = np.frombuffer(json.dumps(rows.group_names).encode(), np.uint8)
         by_row = [rows.labels, rows.weights, rows.offsets, lines.numbers]
         features = [rows.hashes, rows.values]

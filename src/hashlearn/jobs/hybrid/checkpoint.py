@@ -9,7 +9,7 @@ import numpy as np
 
 from hashlearn.errors import InputError
 from hashlearn.jobs.caching import digest
-from hashlearn.jobs.preparing import Survey
+from hashlearn.jobs.hybrid.preparing import Survey
 from hashlearn.learn.objective import Weights
 from hashlearn.learn.penalty import Start
 from hashlearn.learn.rules import WEIGHT
@@ -29,6 +29,10 @@ def read_checkpoint(path: Path | None) -> Model | None:
     if model is not None and "checkpoint" not in model.notes:
         raise InputError(f"{path}: this is a model, not a checkpoint; it would be overwritten")
     return model
+
+
+def writer_to(path: Path | None) -> Callable[[Model], None] | None:
+    return None if path is None else lambda model: model.save(path)
 
 
 def passes_of(checkpoint: Model | None) -> int:

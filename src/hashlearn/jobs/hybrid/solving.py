@@ -6,13 +6,15 @@ from dataclasses import replace
 from hashlearn.arrays import release_spare_memory
 from hashlearn.cache.rows import RowCache
 from hashlearn.features.targets import Names, Targets
-from hashlearn.jobs import planning, preparing
-from hashlearn.jobs.checkpoint import Checkpoint, passes_of, read_checkpoint
-from hashlearn.jobs.descent import Descent
-from hashlearn.jobs.first_pass import averaged, first_pass, shelf_for_blocks
+from hashlearn.jobs import planning
+from hashlearn.jobs.hybrid import preparing
+from hashlearn.jobs.hybrid.checkpoint import Checkpoint, passes_of, read_checkpoint, writer_to
+from hashlearn.jobs.hybrid.descent import Descent
+from hashlearn.jobs.hybrid.first_pass import averaged, first_pass, shelf_for_blocks
+from hashlearn.jobs.hybrid.penalty import choose_penalty
+from hashlearn.jobs.hybrid.preparing import Sample, Survey
 from hashlearn.jobs.job import Job, Trained
 from hashlearn.jobs.passes import Examples
-from hashlearn.jobs.preparing import Sample, Survey
 from hashlearn.jobs.validation import Validation
 from hashlearn.learn.objective import Problem
 from hashlearn.learn.penalty import Start
@@ -74,14 +76,16 @@ def settle(
         return checkpoint.model.plan, checkpoint.start(survey)
     if not job.settings.chooses_l2:
         return plan, None
-    plan, start = preparing.choose_penalty(plan, survey, sample, team, job)
-    return plan, start if job.solver == "hybrid" else None
+    plan, start = choose_penalty(plan, survey, sample, team, job)
+    # An online pass would give hashed k-mers weights that the penalty would only have to take off.
+    is_better = len(sample.labels) == survey.rows or plan.encoder.dna
+    return plan, start if job.solver == "hybrid" and is_better else None
 
 
 def _checkpoint(job: Job, cache: RowCache, plan: Plan) -> Checkpoint | None:
     if (path := job.checkpoint) is None:
         return None
     data = (cache.checksum(), cache.rows, cache.features, cache.group_names)
-    checkpoint = Checkpoint(data, plan, job.settings, lambda model: model.save(path))
+    checkpoint = Checkpoint(data, plan, job.settings, writer_to(path))
     checkpoint.continue_from(read_checkpoint(path), path)
     return checkpoint

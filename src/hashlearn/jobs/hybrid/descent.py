@@ -10,10 +10,10 @@ from hashlearn.errors import ClusterError
 from hashlearn.features.families import FAMILIES
 from hashlearn.features.targets import Names
 from hashlearn.jobs import validation
-from hashlearn.jobs.checkpoint import Checkpoint, passes_of
+from hashlearn.jobs.hybrid.checkpoint import Checkpoint, passes_of
+from hashlearn.jobs.hybrid.preparing import Survey
 from hashlearn.jobs.job import Interrupted, Job, Trained
 from hashlearn.jobs.passes import Expanded
-from hashlearn.jobs.preparing import Survey
 from hashlearn.learn.handover import Handover
 from hashlearn.learn.lbfgs import CONVERGED, PASS_LIMIT, STALLED, Iterate, Minimiser
 from hashlearn.learn.objective import Objective, Penalty, Problem

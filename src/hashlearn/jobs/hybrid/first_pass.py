@@ -11,9 +11,9 @@ from hashlearn.cache.shelf import Shelf
 from hashlearn.features.block import Block
 from hashlearn.features.targets import Names
 from hashlearn.jobs import caching
+from hashlearn.jobs.hybrid.preparing import Counted, Survey
 from hashlearn.jobs.job import Interrupted, Job
 from hashlearn.jobs.passes import Examples, Expanded, Shelved
-from hashlearn.jobs.preparing import Counted, Survey
 from hashlearn.learn.moments import Moments
 from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Weights

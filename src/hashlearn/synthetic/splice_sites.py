@@ -1,4 +1,4 @@
-"""Synthetic splice sites with planted motifs, for the benchmarks.
+"""Splice sites with planted motifs.
 
 Every sequence has 141 letters with AG at offset 60. A true site tends to have TTTTC before that, a branch point
 somewhere upstream, and more G and C downstream. None of those is certain, so some error remains however many rows.

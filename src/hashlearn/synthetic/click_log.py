@@ -1,4 +1,4 @@
-"""A synthetic click log with a planted logistic model, for the demo and the benchmarks.
+"""A click log with a planted logistic model.
 
 A row has 13 log-normal counts, a fifth of them missing, and 26 categories spelled as eight hex digits.
 """
