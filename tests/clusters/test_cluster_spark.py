@@ -127,3 +127,24 @@ def test_a_task_that_dies_in_either_stage_is_retried(job, clicks, tmp_path, monk
     assert report["objective"] == job[1]
     assert (tmp_path / "reading").exists() and (tmp_path / "L-BFGS").exists()
     assert "Continuing from pass" in (tmp_path / "told").read_text()
+
+
+def test_ignore_reaches_into_structs_and_a_misspelt_name_is_an_error(clicks):
+    frame = clicks.selectExpr("click", "site", "user as user_id", "named_struct('hour', hour, 'id', user) as visit")
+    learner = Classifier(labelCol="click", solver="online", bits=18, workers=1)
+    for ignore in ["user_id", "visit.id"], ["*id"]:
+        assert set(learner.setParams(ignore=ignore).fit(frame).model.plan.encoder.names) == {"site", "visit.hour"}
+    with pytest.raises(hashlearn.InputError, match="usr_id"):
+        learner.setParams(ignore=["usr_id"]).fit(frame)
+
+
+def test_names_may_hold_a_dot(clicks):
+    frame = clicks.selectExpr("string(int(click = 'yes')) as `ad.click`", "site as `ad.site`")
+    model = Classifier(labelCol="ad.click", solver="online", bits=18, workers=1).fit(frame)
+    assert model.transform(frame).first().prediction in ("0", "1")
+
+
+def test_scoring_overwrites_no_column_that_differs_only_in_case(clicks):
+    model = Model(hashlearn.Classifier(solver="online", bits=18).fit("clicks.csv", "click").model_)
+    with pytest.raises(hashlearn.InputError, match="already has a column 'Probability'"):
+        model.transform(clicks.withColumn("Probability", clicks.hour))

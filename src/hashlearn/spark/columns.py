@@ -1,14 +1,16 @@
 """The parameters that name a DataFrame's columns, and the choice of those that go to Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import functions
+from pyspark.sql.types import StringType, StructType
 
 from hashlearn.errors import InputError, quoted, suggestion
+from hashlearn.read.table import column_key, matches
 from hashlearn.spark.batches import VECTOR
 
 
@@ -35,6 +37,35 @@ def table_columns(frame: Any, names: Iterable[str]) -> list[Any]:
     for name in (name for name in names if isinstance(frame.schema[name].dataType, VectorUDT)):
         raise InputError(f"the column {quoted(name)} holds vectors; name it as featuresCol, or in ignore")
     return [column(frame, name) for name in names]
+
+
+def without_ignored(frame: Any, ignore: Sequence[str], needed: Iterable[str | None]) -> tuple[Any, tuple[str, ...]]:
+    """Also returns the patterns that are left for the reader: those that match in a struct, and those that miss."""
+    keys = {column_key(name) for name in needed if name}
+    dropped = {
+        name for name in frame.columns for each in ignore if matches(name, each) and column_key(name) not in keys
+    }
+    kept = frame.select(table_columns(frame, [name for name in frame.columns if name not in dropped]))
+    left = [name for name, _ in _flattened(kept.schema)]
+    return kept, tuple(
+        each
+        for each in ignore
+        if any(matches(name, each) for name in left) or not any(matches(name, each) for name in dropped)
+    )
+
+
+def holds_text(frame: Any, name: str) -> bool:
+    kinds = {column_key(each): kind for each, kind in _flattened(frame.schema)}
+    return isinstance(kinds.get(column_key(name)), StringType)
+
+
+def _flattened(struct: StructType, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The columns' names and types as the reader sees them: a struct's fields are called `outer.inner`."""
+    for field in struct:
+        if isinstance(field.dataType, StructType):
+            yield from _flattened(field.dataType, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field.dataType
 
 
 def vector_columns(frame: Any, features: str, numbers: Mapping[str, str | None]) -> list[Any]:

@@ -16,13 +16,12 @@ from hashlearn.estimators import linear
 from hashlearn.jobs.job import Job
 from hashlearn.read.data import Data, Files
 from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS
-from hashlearn.read.table import matches
 from hashlearn.spark.batches import LABEL, OFFSET, WEIGHT, ArrowBatches
-from hashlearn.spark.columns import Columns, parameter, table_columns, vector_columns
+from hashlearn.spark.columns import Columns, holds_text, parameter, vector_columns, without_ignored
 from hashlearn.spark.model import Model
 from hashlearn.spark.stages import train_on_spark
 
-_NOT_ON_SPARK = ("save_names", "weight", "offset", "validate", "cache")  # the first two are weightCol and offsetCol
+_NOT_ON_SPARK = ("weight", "offset", "save_names", "validate", "cache")  # the first two are weightCol and offsetCol
 
 
 class _Linear(Estimator, Columns, HasLabelCol, HasWeightCol, DefaultParamsReadable, DefaultParamsWritable):  # type: ignore[type-arg]
@@ -61,12 +60,8 @@ class _Linear(Estimator, Columns, HasLabelCol, HasWeightCol, DefaultParamsReadab
                 chosen = vector_columns(dataset, features, {LABEL: label, WEIGHT: weight, OFFSET: offset})
                 frame = dataset.select(chosen)
             else:
-                is_ignored = {
-                    name: any(matches(name, each) for each in settings.columns.ignore) for name in dataset.columns
-                }
-                kept = [name for name in dataset.columns if not is_ignored[name] or name in (label, weight, offset)]
-                frame = dataset.select(table_columns(dataset, kept))
-                settings = dataclasses.replace(settings, columns=dataclasses.replace(settings.columns, ignore=()))
+                frame, ignore = without_ignored(dataset, settings.columns.ignore, (label, weight, offset))
+                settings = dataclasses.replace(settings, columns=dataclasses.replace(settings.columns, ignore=ignore))
             head = frame.limit(min(SAMPLE_ROWS, SAMPLE_CELLS // len(frame.columns))).toArrow()
             data = ArrowBatches(head.to_batches(), "the DataFrame", reading, has_vectors=bool(features))
         else:
@@ -79,7 +74,7 @@ class _Linear(Estimator, Columns, HasLabelCol, HasWeightCol, DefaultParamsReadab
         if "warning" in trained.report:
             warnings.warn(trained.report["warning"], stacklevel=3)
         model = Model(*trained)
-        has_words = is_frame and dataset.select(label).dtypes[0][1] == "string"
+        has_words = is_frame and holds_text(dataset, self.getLabelCol())
         return self._copyValues(model._set(labelsAreText=has_words))
 
 

@@ -77,7 +77,8 @@ class Model(pyspark.ml.Model, Columns, MLReadable, MLWritable):  # type: ignore[
             added[self.getRawPredictionCol()] = array_to_vector(scores["raw"])
         if classes and not plan.gives_scores:
             added[self.getProbabilityCol()] = array_to_vector(scores["probability"])
-        for name in added.keys() & set(dataset.columns):
+        ours = {name.casefold() for name in added}  # Spark would replace a column that differs only in case
+        for name in (name for name in dataset.columns if name.casefold() in ours):
             raise InputError(f"the DataFrame already has a column {quoted(name)}; rename it, or the model's output")
         scoring = functions.arrow_udf(score, kind)  # type: ignore[attr-defined]
         scored = dataset.withColumn(_SCORES, scoring(functions.struct(self._inputs(dataset))))

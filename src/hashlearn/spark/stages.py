@@ -49,11 +49,13 @@ class Tasks:
     job: Job  # for a DataFrame, its data has no batches yet
     opening: Opening
     shards: int
+    columns: list[str]  # their true names; `mapInArrow` gets them numbered, because it trips over dots
 
     def learn_alone(self, batches: Iterator[Any]) -> Iterator[Any]:
         shard, whole = _partition(), self.job.data
         if isinstance(whole, ArrowBatches):
-            job = replace(self.job, data=replace(whole, batches=batches, name=f"partition {shard}"))
+            named = (pa.RecordBatch.from_arrays(batch.columns, self.columns) for batch in batches)
+            job = replace(self.job, data=replace(whole, batches=named, name=f"partition {shard}"))
         else:
             job = replace(self.job, data=share_of(whole, shard, self.shards))
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
@@ -110,7 +112,8 @@ def train_on_spark(spark: Any, job: Job, frame: Any | None) -> Trained:
     opening, threads = Opening.of(job), job.settings.threads or int(spark.conf.get("spark.task.cpus", "1"))
     data = job.data if isinstance(job.data, Files) else replace(job.data, batches=())  # type: ignore[type-var]
     sent = Job(data, replace(job.settings, threads=threads, workers=None))
-    model, report = _Driver(spark, job.checkpoint, job.deadline).run(Tasks(sent, opening, shards), frame)
+    tasks, numbered = Tasks(sent, opening, shards, frame.columns), frame.toDF(*map(str, range(len(frame.columns))))
+    model, report = _Driver(spark, job.checkpoint, job.deadline).run(tasks, numbered)
     return Trained(model, report | {"workers": shards})
 
 
