@@ -94,9 +94,13 @@ def test_matrices_are_explained_by_column_number():
     X = np.random.default_rng(0).normal(size=(80, 4)) * [1, 0, 1, 1]
     fitted = Regressor(solver="online", bits=8).fit(X, X[:, 2])
     expected = {str(column): fitted.coef_[column] * X[3, column] for column in (0, 2, 3)}
-    for given in (X, 3), (sparse.csc_array(X), 3), (X[3],), (sparse.csr_array(X)[[3]],):
+    halves = sparse.coo_array((np.tile(X[3] / 2, 2), ([0] * 8, [*range(4)] * 2)))  # each cell is stored twice
+    for given in (X, 3), (sparse.csc_array(X), 3), (X[3],), (X[[3]],), (sparse.csr_array(X)[[3]],), (halves,):
         found = {part.name: part.contribution for part in fitted.model_.explain(*given).contributions}
         assert found == pytest.approx(expected | {"(intercept)": fitted.intercept_}, rel=1e-6)
+    for many in X, sparse.csr_array(X):
+        with pytest.raises(InputError, match="give its number"):
+            fitted.explain(many)
 
 
 def test_a_kernel_model_is_explained_by_its_support_rows(cli):

@@ -55,10 +55,14 @@ class Explanation:
 
 
 def explain_given(model: Model, row: Any, label: Any) -> Explanation:
-    if hasattr(row, "columns") or (isinstance(row, os.PathLike | str) and os.path.isfile(row)):  # noqa: PTH113
+    is_file = isinstance(row, os.PathLike | str) and os.path.isfile(row)  # noqa: PTH113
+    if is_file or hasattr(row, "columns") or math.prod(getattr(row, "shape", ())[:-1]) != 1:
         raise InputError("to explain one of many rows, give its number: explain(X, row=0)")
     if hasattr(row, "tocoo"):
-        row = dict(zip(row.tocoo().coords[-1].tolist(), row.tocoo().data.tolist(), strict=True))
+        (cells := row.tocoo(copy=True)).sum_duplicates()
+        row = dict(zip(cells.coords[-1].tolist(), cells.data.tolist(), strict=True))
+    elif isinstance(row, np.ndarray):
+        row = np.ravel(row)
     elif hasattr(row, "to_dict") and model.plan.encoder.kind != "indexed":
         row = row.to_dict()
     return _explain(model, rows_of_one(model, row, origins=model.is_linear), 0, label)
