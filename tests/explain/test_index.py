@@ -229,6 +229,12 @@ def test_names_are_saved_only_when_asked_and_survive_resuming(cli):
     assert "--kernel" in cli.error("train", "m.vw", "-o", "x.hl", "--save-names", "--kernel", "linear")
 
 
+def test_saved_names_count_earlier_rows_that_had_no_features(cli):
+    bare = train(cli, ["1 |", "-1 |"], "--save-names")
+    cli("train", write("more.vw", ["1 |a x", "-1 |a y"]), "--resume", bare, "-o", "both.hl", "--save-names")
+    assert hashlearn.load("both.hl").inspect().rows == 4
+
+
 def test_an_estimator_keeps_names_too(tmp_path):
     X, y = visits(300)
     fitted = Classifier(save_names=True, bits=16).partial_fit(X[:200], y[:200]).partial_fit(X[200:], y[200:])

@@ -92,6 +92,7 @@ def build_index(
     if tally.rows == 0:
         raise InputError(f"{data.name}: there are no rows; the file is empty")
     tally.unlabelled = 0
-    reread = None if data.may_stall or earlier else functools.partial(build_index, model, data, threads, progress)
-    count = tally.rows - tally.skipped + (earlier.rows if earlier else 0)
+    can_reread = earlier is None and not data.may_stall
+    reread = functools.partial(build_index, model, data, threads, progress) if can_reread else None
+    count = tally.rows - tally.skipped + (0 if earlier is None else earlier.rows)
     return Index(model, census.finish(), sources, count, census.complete, tally.report(), reread)
