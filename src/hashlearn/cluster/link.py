@@ -20,6 +20,7 @@ from hashlearn.settings import MAX_WORKERS
 
 _RETRY_SECONDS = 0.2
 _BUSY = 0.02  # of a core
+_OPENING_CHUNKS = 2  # those of the sum in `meet`, which is no work
 
 
 @dataclass(frozen=True)
@@ -267,10 +268,12 @@ class Link:
     def _beat(self) -> Message:
         tree = self._tree
         waiting = self._is_waiting or bool(tree and tree.is_waiting)
-        before, now = self._at_last_beat, (self._pulses, tree.chunks_done if tree else 0, time.process_time())
-        self._at_last_beat = now
-        computing = not waiting and now[2] - before[2] > _BUSY * BEAT_SECONDS
-        return {"waiting": waiting, "busy": computing or now[0] > before[0] or now[1] > max(before[1], 2)}
+        old_pulses, old_chunks, old_seconds = self._at_last_beat
+        pulses, chunks, seconds = self._pulses, tree.chunks_done if tree else 0, time.process_time()
+        self._at_last_beat = pulses, chunks, seconds
+        computing = not waiting and seconds - old_seconds > _BUSY * BEAT_SECONDS
+        advancing = pulses > old_pulses or chunks > max(old_chunks, _OPENING_CHUNKS)
+        return {"waiting": waiting, "busy": computing or advancing}
 
     def _hear(self, message: Message) -> None:
         with self._changed:

@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hashlearn.cluster.communicator import DEFAULT_DEADLINE, Communicator, Reduction, Result, gathered_json
-from hashlearn.cluster.wire import in_background
+from hashlearn.cluster.wire import BEAT_SECONDS, in_background
 from hashlearn.errors import InputError
-
-_BEAT_SECONDS = 0.5
 
 
 class Ranks:
@@ -78,7 +76,7 @@ class Ranks:
         """The launcher notices a rank that dies, but not one that is frozen or cut off. Each watches the one before."""
         before, after, heard = (self.rank - 1) % self.size, (self.rank + 1) % self.size, time.monotonic()
         nothing, beating, leaving = np.zeros(0, np.uint8), 0, 1
-        while not self._is_closing.wait(_BEAT_SECONDS):
+        while not self._is_closing.wait(BEAT_SECONDS):
             ring.Isend(nothing, after, beating).Free()
             while ring.Iprobe(before, beating):
                 ring.Recv(nothing, before, beating)

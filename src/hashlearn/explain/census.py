@@ -21,9 +21,8 @@ MOST_NAMES = 5_000_000
 MOST_NAME_BYTES = 160_000_000
 
 _NUMBER_BITS = 24
-_CELL = np.dtype(
-    [("key", "u8"), ("tally", "u8"), ("sum", "f8"), ("distances", "f8")]
-)  # tally: the count, then a number
+# A tally holds the feature's count, and below it the feature's number.
+_CELL = np.dtype([("key", "u8"), ("tally", "u8"), ("sum", "f8"), ("distances", "f8")])
 _ONCE = 1 << _NUMBER_BITS
 _AHEAD = 48
 _REGISTER_BITS = 14

@@ -1,4 +1,4 @@
-"""Building many names at once, as bytes; and showing one safely."""
+"""Building many names at once, as bytes."""
 
 from collections.abc import Iterable, Sequence
 

@@ -23,7 +23,6 @@ from hashlearn.read.scalars import MOST_FEATURES, Features, assemble
 TIMES = " × "
 NO_MEMBER = -1
 
-
 Namer = Callable[[I64], Strings]  # for rising positions
 
 
@@ -60,7 +59,7 @@ class Tracer:
         def names(first: int, at: I64) -> Strings:
             return base_names(self.encoder, piece, columns, first + at)
 
-        for part in self._split(piece.cut(first_row, len(piece) if last_row is None else last_row)):
+        for part in self.expander.split(piece.cut(first_row, len(piece) if last_row is None else last_row)):
             end = first + len(part.rows.hashes)
             yield Stretch(part, columns[first:end], functools.partial(names, first))
             first = end
@@ -97,9 +96,6 @@ class Tracer:
 
     def name_in_crosses(self, column: str) -> str:
         return column
-
-    def _split(self, rows: Rows) -> Iterator[Part]:
-        return self.expander.split(rows)
 
     def _columns(self, piece: Rows) -> I32:
         """A feature's group is its column, except for those of numbers and dates that take no part in crosses."""

@@ -15,7 +15,7 @@ from hashlearn.explain.report.gathering import Findings
 from hashlearn.explain.report.markup import Column, Markup, bar, card, name_of, section, table, tag, tile
 
 TOP, TOP_BY_CLASS = 20, 8
-_MOST_CLASSES, _MOST_SHAPES, _SHAPE_POINTS, _COLLISIONS_SHOWN = 24, 60, 200, 10
+_MOST_SHAPES, _SHAPE_POINTS, _COLLISIONS_SHOWN = 60, 200, 10
 _EFFECT = "Effect is how far a feature moves the margin on an average row, so a rare one ranks low."
 _CONTRAST = "Contrast is how far a weight lies beyond those of all other classes. Rare features rank low."
 
@@ -67,7 +67,7 @@ def leading(findings: Findings, index: Index, top: Sequence[Feature]) -> Markup:
         keys = _key(plots.BLUE, towards), _key(plots.ORANGE, "lowers it" if labels[0] is None else "against it")
         features = card("Top features", ("By effect on these rows.", keys), _feature_table(top, by_class=False))
         return section("What it learned", _EFFECT, tag("div.grid.lead", features, _columns(index, TOP)))
-    shown = {labels[output] for output in findings.commonest_outputs[:_MOST_CLASSES]}
+    shown = {labels[output] for output in findings.commonest_outputs}
     cards = (
         card(
             ("Class ", name_of(str(label))),

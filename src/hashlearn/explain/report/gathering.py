@@ -18,6 +18,7 @@ from hashlearn.read.rows import Rows
 from hashlearn.settings import MAX_CLASSES
 
 _SAMPLE_CELLS = 1 << 21
+_CLASSES_SHOWN = 24
 
 
 class Sample:
@@ -59,7 +60,8 @@ class Findings:
 
     @property
     def commonest_outputs(self) -> list[int]:
-        return list(np.argsort(-self.class_weights[: self.model.outputs], kind="stable").tolist())
+        """As many as the page shows."""
+        return list(np.argsort(-self.class_weights[: self.model.outputs], kind="stable")[:_CLASSES_SHOWN].tolist())
 
     def note_outcomes(self, margins: F64, targets: F64, weights: F64) -> None:
         """Of many classes, the prediction is the likeliest one's probability, and it comes true or not."""

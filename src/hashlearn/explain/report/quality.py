@@ -15,7 +15,6 @@ from hashlearn.model.description import title_of
 from hashlearn.model.metrics import mean_loss
 from hashlearn.model.model import Model
 
-_MOST_CLASSES = 24
 _FIRST = ("log_loss", "auc", "average_precision", "rmse")
 
 
@@ -96,7 +95,7 @@ def _outcome_cards(findings: Findings) -> Iterator[Markup]:
 
 def classes(findings: Findings) -> Markup:
     """The confusion matrix, with the rarer classes taken together."""
-    names, common = labelled_outputs(findings.model), set(findings.commonest_outputs[:_MOST_CLASSES])
+    names, common = labelled_outputs(findings.model), set(findings.commonest_outputs)
     places = {output: place for place, output in enumerate(each for each in names if each in common)}
     labels = [str(names[output]) for output in places] + ["(all others)"] * (len(places) < len(names))
     counts = np.zeros((len(labels), len(labels)), np.int64)
