@@ -2,10 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from hashlearn.errors import InputError
 
 _DESCRIPTORS = "/proc/self/fd"
 
@@ -14,6 +16,17 @@ def is_stream(path: Path) -> bool:
     """A pipe, a device, or whatever a descriptor leads to. Those are written to, and never replaced."""
     is_descriptor = str(path) in ("/dev/stdout", "/dev/stderr") or str(path.parent) in ("/dev/fd", _DESCRIPTORS)
     return is_descriptor or (path.exists() and not path.is_file())
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Before any work is done. Among the inputs, None stands for standard input."""
+    if output.is_dir():
+        raise InputError(f"{output}: this is a folder; name a file to write")
+    if not (is_stream(output) or os.access(output.resolve().parent, os.W_OK)):
+        raise InputError(f"{output}: its folder does not exist, or cannot be written to")
+    for path in inputs if output.is_file() else ():
+        if os.path.samestat(output.stat(), os.fstat(0) if path is None else path.stat()):
+            raise InputError(f"{output}: this is one of the inputs, and would be overwritten")
 
 
 def path_to(file: BinaryIO) -> Path:

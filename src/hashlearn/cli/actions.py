@@ -6,10 +6,9 @@ from pathlib import Path
 
 import click
 
-from hashlearn.atomic import replacing
+from hashlearn.atomic import check_output, replacing
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from
-from hashlearn.cli.outputs import check_output
 from hashlearn.cli.summary import show
 from hashlearn.errors import InputError
 from hashlearn.model.model import load

@@ -5,9 +5,8 @@ import socket
 import sys
 from pathlib import Path
 
-from hashlearn.atomic import replacing
+from hashlearn.atomic import check_output, replacing
 from hashlearn.cli.options import Given
-from hashlearn.cli.outputs import check_output
 from hashlearn.cluster.coordinator import Coordinator
 from hashlearn.cluster.wire import LOOPBACK, Address, secret_from_environment
 from hashlearn.errors import ClusterError

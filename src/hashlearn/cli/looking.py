@@ -8,10 +8,9 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from hashlearn.atomic import path_to
+from hashlearn.atomic import check_output, path_to
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from
-from hashlearn.cli.outputs import check_output
 from hashlearn.cli.summary import show
 from hashlearn.errors import quoted
 from hashlearn.explain.index import Feature, Index

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hashlearn.atomic import check_output
 from hashlearn.cli.display import showing_progress
 from hashlearn.cli.options import Given, reading_from, settings_from
-from hashlearn.cli.outputs import check_output
 from hashlearn.cli.summary import show
 from hashlearn.cluster.communicator import Communicator
 from hashlearn.errors import ClusterError, InputError

@@ -36,8 +36,7 @@ class VwCommand(click.Command):
 
 
 def _run(flags: Flags) -> None:
-    from hashlearn.atomic import is_stream
-    from hashlearn.cli.outputs import check_output
+    from hashlearn.atomic import check_output, is_stream
     from hashlearn.jobs.vw.run import OUTPUTS, cache_path, run
     from hashlearn.model.file import is_from_vw
     from hashlearn.read.files import STANDARD_INPUT, File

@@ -25,7 +25,7 @@ class Group:
 
     def __init__(self, communicator: Communicator, link: Link | None) -> None:
         self.rank, self.size = communicator.rank, communicator.size
-        self._communicator, self._link = communicator, link
+        self._communicator, self._link, self._is_closed = communicator, link, False
         atexit.register(self._at_exit)
 
     def allreduce(self, array: NDArray[Any], reduction: Reduction = "sum") -> NDArray[Any]:
@@ -44,7 +44,7 @@ class Group:
     def close(self) -> None:
         """Wait for the others to finish, and leave."""
         atexit.unregister(self._at_exit)
-        link, self._link = self._link, None
+        link, self._link, self._is_closed = self._link, None, True
         if link:
             with link:
                 self._or_fail(link, link.conclude)
@@ -55,6 +55,7 @@ class Group:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, where: TracebackType | None) -> None:
+        error = None if isinstance(error, SystemExit) and not error.code else error
         if error is not None and isinstance(self._communicator, Ranks):
             traceback.print_exception(error)
             self._communicator.abort(f"shard {self.rank}: {error!r}", 1)
@@ -71,6 +72,8 @@ class Group:
         if not (isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.flags.writeable):
             given = f"an array of {array.dtype}" if isinstance(array, np.ndarray) else f"a {type(array).__name__}"
             raise InputError(f"this needs a writable NumPy array of suitable numbers, not {given}")
+        if self._is_closed:
+            raise InputError("the group has been closed")
         flat = np.ascontiguousarray(array)
         self._or_fail(self._link, lambda: work(flat))
         if not array.flags.c_contiguous:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError, listed
 from hashlearn.features.classes import canonical
-from hashlearn.read.memory import is_frame, is_records, is_texts
+from hashlearn.read.memory import is_frame, is_records, is_texts, table_of_columns
 from hashlearn.read.rows import WORD_CODES
 
 
@@ -30,9 +30,7 @@ def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
     if kind == "indexed" and _is_as_fitted(estimator, X):  # checking would take longer than scoring a small batch
         return X
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
-        import pyarrow
-
-        X = pyarrow.table(X)
+        X = table_of_columns(X)
     if is_frame(X):
         if hasattr(X, "dtypes") and (kind == "indexed" or (reset and _is_a_bare_matrix(X))):
             return _checked_matrix(estimator, X.to_numpy(), reset)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from hashlearn.arrays import F64, I64
-from hashlearn.atomic import replacing
+from hashlearn.atomic import check_output, replacing
 from hashlearn.errors import InputError
 from hashlearn.explain.contributions import INTERCEPT
 from hashlearn.explain.index import Index
@@ -47,8 +47,7 @@ def export(
 ) -> dict[str, Any]:
     """A table has a row for each feature of the `data` or of saved names, if those are all; else for each slot."""
     refuse_kernels(model)
-    if isinstance(data, Files) and path.exists() and any(path.samefile(file.path) for file in data.files if file.path):
-        raise InputError(f"{path}: this is one of the inputs, and would be overwritten")
+    check_output(path, [file.path for file in data.files] if isinstance(data, Files) else [])
     if not _is_table(path):
         if data is not None:
             raise InputError(f"{path}: data gives names to a .csv or .parquet table; a model for scoring holds none")

@@ -9,7 +9,7 @@ import numpy as np
 from hashlearn.errors import InputError
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
-from hashlearn.read.memory import InMemory, as_paths, is_frame, is_records, is_texts
+from hashlearn.read.memory import InMemory, as_paths, is_frame, is_records, is_texts, table_of_columns
 from hashlearn.read.rows import WORD_CODES
 from hashlearn.settings import Reading
 
@@ -22,9 +22,7 @@ def as_data(model: Model, X: Any, reading: Reading | None = None) -> Data:
     if hasattr(X, "tocsr"):
         X = X.tocsr()
     elif isinstance(X, Mapping):
-        import pyarrow
-
-        X = pyarrow.table(X)
+        X = table_of_columns(X)
     elif len(getattr(X, "shape", ())) == 1:
         X = list(X)
     if not (hasattr(X, "tocsr") or is_records(X) or is_texts(X) or (is_frame(X) and encoder.kind != "indexed")):
@@ -41,11 +39,13 @@ def with_labels(model: Model, data: Data, y: Any, weights: Any, offsets: Any) ->
         if any(each is not None for each in given.values()):
             raise InputError("with files, labels, weights and offsets are columns")
         return data
-    text: Any = str
-    if given["labels"] is not None:
-        spelled = np.ravel(y).astype(str)
-        text = lambda row: str(spelled[row])  # noqa: E731
-        if model.plan.task != "regression":
-            given["labels"] = (np.unique(spelled, return_inverse=True)[1] + 1.0) * WORD_CODES
-    arrays = {name: np.ravel(np.asarray(each, np.float64)) for name, each in given.items() if each is not None}
-    return replace(data, label_text=text, **arrays)  # type: ignore[arg-type]
+    arrays = {name: np.ravel(each) for name, each in given.items() if each is not None}
+    spelled = arrays.get("labels", np.zeros(0)).astype(str)
+    if "labels" in arrays and model.plan.task != "regression":
+        codes = (np.unique(spelled, return_inverse=True)[1] + 1.0) * WORD_CODES
+        arrays["labels"] = np.where(np.isin(spelled, ("nan", "None", "<NA>")), np.nan, codes)
+    try:
+        numbers: dict[str, Any] = {name: each.astype(np.float64) for name, each in arrays.items()}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"amounts, weights and offsets must be numbers ({error})") from None
+    return replace(data, label_text=lambda row: str(spelled[row]), **numbers)

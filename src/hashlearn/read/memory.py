@@ -47,6 +47,15 @@ def is_matrix(X: Any) -> bool:
     return isinstance(X, np.ndarray) or hasattr(X, "indptr")
 
 
+def table_of_columns(X: Mapping[Any, Any]) -> Any:
+    import pyarrow
+
+    try:
+        return pyarrow.table(X)
+    except (TypeError, pyarrow.ArrowException) as error:
+        raise InputError(f"X is a dict, but not one of columns ({error}); put a single row in a list") from None
+
+
 @dataclass
 class InMemory:
     """`X` is a frame, a CSR or two-dimensional numeric matrix, or a sequence of dicts or of strings."""
