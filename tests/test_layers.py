@@ -10,8 +10,8 @@ PACKAGE = Path(hashlearn.__file__).parent
 # Each may import those before it. The modules beside the packages come after `native`, which compiles some of them.
 LAYERS = """errors atomic native * synthetic cluster read features cache learn kernels model jobs workers explain
     estimators spark cli"""
-# A Model's methods for looking inside it are for users only; nothing in the package calls them.
-UPWARD = {("model.looking", "explain")}
+# A Model's methods that take data are for users only; nothing in the package calls them.
+UPWARD = {("model.looking", "explain"), ("model.looking", "jobs"), ("model.predicting", "jobs")}
 
 
 def imports(top_level_only):

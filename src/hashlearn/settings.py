@@ -11,6 +11,7 @@ from hashlearn.errors import InputError, quoted
 MAX_BITS = 30
 MAX_CLASSES = 10_000
 MAX_COLUMNS = 100_000
+MAX_CROSS_MEMBERS = 10
 MAX_THREADS = 1024
 MAX_WORKERS = 10_000
 MAX_BUDGET = 1_000_000
@@ -52,7 +53,9 @@ def parse_crosses(crosses: Iterable[str | Sequence[str]]) -> tuple[tuple[str, ..
     for cross in [crosses] if isinstance(crosses, str) else crosses:
         names = tuple(sorted(str(name).strip() for name in (cross.split(":") if isinstance(cross, str) else cross)))
         if names != ("all",) and (len(names) < 2 or "" in names):
-            raise InputError(f"--cross {quoted(str(cross))}: give two or more names, as in user:ad, or the word all")
+            raise InputError(f"--cross {quoted(str(cross))}: give two or more names together, as in user:ad, or `all`")
+        if len(names) > MAX_CROSS_MEMBERS:
+            raise InputError(f"--cross {quoted(str(cross))} has {len(names)} members; the limit is {MAX_CROSS_MEMBERS}")
         parsed.add(names)
     return tuple(sorted(parsed))
 

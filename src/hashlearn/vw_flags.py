@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hashlearn.errors import InputError, nearest, quoted
-from hashlearn.settings import MAX_BITS, MAX_CLASSES
+from hashlearn.settings import MAX_BITS, MAX_CLASSES, MAX_CROSS_MEMBERS
 
 Flags = dict[str, Any]  # those that were given, by their long names
 
@@ -70,6 +70,7 @@ def _interval(text: str) -> float:
 
 
 _LETTERS = _matching(".+", "the first letters of namespaces")
+_SOME_LETTERS = _matching(f".{{2,{MAX_CROSS_MEMBERS}}}", f"2 to {MAX_CROSS_MEMBERS} first letters of namespaces")
 _SIZE = _matching(r"\D?\d\d?", "a number below 100, or a namespace's first letter and that number")
 _AMOUNT, _COUNT = _number(0), _number(1, kind=int)
 
@@ -96,7 +97,7 @@ FLAGS = {
     "bit_precision": Flag("The table has 2^b slots.", _number(1, MAX_BITS, int), 18, "b"),
     "quadratic": Flag("Cross two groups; : is any.", _matching("..", "two first letters of namespaces"), (), "q"),
     "cubic": Flag("Cross three.", _matching("...", "three first letters of namespaces"), ()),
-    "interactions": Flag("Cross any number.", _matching("..+", "two or more first letters of namespaces"), ()),
+    "interactions": Flag("Cross any number.", _SOME_LETTERS, ()),
     "ngram": Flag("Add runs of up to N features; aN, only in the group a.", _SIZE, ()),
     "skips": Flag("Let a run skip up to N features.", _SIZE, ()),
     "ignore": Flag("Leave out these groups.", _LETTERS, ()),

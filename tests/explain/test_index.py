@@ -304,3 +304,12 @@ def test_the_advised_bits_lose_little_against_four_more(cli):
 
     crowded, advised = loss(13), hashlearn.load("m.hl").table_load().advised_bits
     assert loss(advised) < 1.002 * loss(advised + 4) < crowded
+
+
+def test_the_features_of_a_vw_model_of_many_classes_are_estimated_from_its_table(cli):
+    lines = [f"{row % 5 + 1} | f{row % 6000}\n" for row in range(30_000)]
+    Path("t.vw").write_text("".join(lines))
+    cli("vw", "t.vw", "--oaa", 5, "-b", 16, "-f", "m.hl", "--quiet")
+    load = hashlearn.load("m.hl").table_load()
+    assert load.distinct_features == pytest.approx(6000, rel=0.05)
+    assert load.colliding_share == pytest.approx(1 - np.exp(-6000 * 8 / 2**16), abs=0.03)

@@ -57,6 +57,8 @@ def put(owner, path, value):
         (TABLE, "plan.rate", 1e308),
         (TABLE, "plan.encoder.numbered", 1 << 31),
         (TABLE, "arrays.idf_keys", np.full(6, 1 << 24, np.uint32)),
+        (TABLE, "plan.crosses", [["note"] * 40]),
+        (TABLE, "curve.training.0.1", None),
         (TABLE, "classes", [None, None]),
         (KERNEL, "kernel.precision", "O"),
         (KERNEL, "kernel.clock", [None]),

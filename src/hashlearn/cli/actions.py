@@ -8,21 +8,21 @@ import click
 
 from hashlearn.atomic import check_output, replacing
 from hashlearn.cli.display import showing_progress
-from hashlearn.cli.options import Given, reading_from
+from hashlearn.cli.files import data_from, model_from, refuse_replacing_a_model
+from hashlearn.cli.options import Given
 from hashlearn.cli.summary import show
 from hashlearn.errors import InputError
-from hashlearn.model.model import load
-from hashlearn.read.data import Files
 
 
 def predict(given: Given) -> None:
     from hashlearn.jobs.predicting import write_predictions
 
     output = None if given["output"] == Path("-") else given["output"]
-    data, model = Files(given["data"], reading_from(given)), load(given["model"])
+    data, model = data_from(given), model_from(given)
     if output is not None:
         check_output(output, [given["model"], *(file.path for file in data.files)])
-        if output.suffix.lower() in (".gz", ".zst", ".bz2", ".xz", ".tsv", ".jsonl"):
+        refuse_replacing_a_model(output)
+        if output.suffix.lower() in (".gz", ".zst", ".bz2", ".xz", ".tsv", ".json", ".jsonl", ".xls", ".xlsx"):
             raise InputError(f"{output}: predictions are written as .csv or .parquet")
     elif given["json"]:
         raise InputError("--json needs -o OUT, because the predictions would take standard output")
@@ -47,10 +47,7 @@ def predict(given: Given) -> None:
 def evaluate(given: Given) -> None:
     from hashlearn.jobs import scoring
 
-    data, model = (
-        Files(given["data"], reading_from(given)),
-        load(given["model"], loss=given["loss"], quantile=given["quantile"]),
-    )
+    data, model = data_from(given), model_from(given)
     with showing_progress(given["quiet"]) as progress:
         report = scoring.evaluate(model, data, given["threads"], progress, given["label"], given["weight"])
     show(report, given["json"], quiet=False)

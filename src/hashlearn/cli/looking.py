@@ -10,7 +10,8 @@ from typing import Any
 
 from hashlearn.atomic import check_output, path_to
 from hashlearn.cli.display import showing_progress
-from hashlearn.cli.options import Given, reading_from
+from hashlearn.cli.files import data_from, model_from, refuse_replacing_a_model, refuse_replacing_data
+from hashlearn.cli.options import Given
 from hashlearn.cli.summary import show
 from hashlearn.errors import quoted
 from hashlearn.explain.index import Feature, Index
@@ -18,7 +19,6 @@ from hashlearn.explain.kept import index_of
 from hashlearn.explain.labels import labelled_outputs, plain
 from hashlearn.explain.load import table_load
 from hashlearn.model.description import describe
-from hashlearn.model.model import load
 from hashlearn.read.data import Files
 from hashlearn.read.files import File
 
@@ -66,8 +66,7 @@ def _asked_of(index: Index, given: Given) -> dict[str, list[Feature]]:
 
 
 def inspect(given: Given) -> None:
-    model = load(given["model"])
-    data = Files(given["data"], reading_from(given)) if given["data"] else None
+    data, model = data_from(given) if given["data"] else None, model_from(given)
     labelled_outputs(model, given["label"])
     report: dict[str, Any] = describe(model) | {"rows_learned": model.rows}
     looks_up = bool(given["name"] or given["slot"])
@@ -103,7 +102,7 @@ def inspect(given: Given) -> None:
 def explain(given: Given) -> None:
     from hashlearn.explain.contributions import explain_numbered
 
-    data, model = Files(given["data"], reading_from(given)), load(given["model"])
+    data, model = data_from(given), model_from(given)
     found = explain_numbered(model, data, given["row"] - 1, given["label"], given["threads"])
     kind = "prediction" if found.label is None else "score" if model.plan.gives_scores else "probability"
     report = {"row": found.place, "class": found.label, "margin": found.margin, kind: found.prediction}
@@ -132,7 +131,7 @@ class _Kept(File):
 @contextmanager
 def _lasting_data(given: Given) -> Iterator[Files]:
     """What comes through a pipe is kept in a temporary file, so that it can be read twice."""
-    data = Files(given["data"], reading_from(given))
+    data = data_from(given)
     check_output(given["output"], [given["model"], *(file.path for file in data.files)])
     with ExitStack() as stack:
         for number, file in enumerate(data.files):
@@ -148,7 +147,9 @@ def _lasting_data(given: Given) -> Iterator[Files]:
 def report(given: Given) -> None:
     from hashlearn.explain.report.page import make_report
 
-    model = load(given["model"], loss=given["loss"], quantile=given["quantile"])
+    refuse_replacing_a_model(given["output"])
+    refuse_replacing_data(given["output"])
+    model = model_from(given)
     with _lasting_data(given) as data, showing_progress(given["quiet"]) as progress:
         made = make_report(
             model, data, given["model"].name, given["threads"], progress, given["label"], given["weight"]
@@ -160,7 +161,7 @@ def report(given: Given) -> None:
 def export(given: Given) -> None:
     from hashlearn.explain.export import export
 
-    model, output = load(given["model"]), given["output"]
+    model, output = model_from(given), given["output"]
     check_output(output, [given["model"]])
     with _lasting_data(given) if given["data"] else nullcontext() as data, showing_progress(given["quiet"]) as progress:
         written = export(model, output, data, given["threads"], progress)

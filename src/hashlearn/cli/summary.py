@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from hashlearn.model.description import as_lines
 
-_LOSSES = ("skipped_rows", "test_skipped_rows", "late_tags", "warning")  # told even under --quiet
+_LOSSES = ("skipped_rows", "test_skipped_rows", "first_unlabelled", "late_tags", "warning")  # told even under --quiet
 
 
 def show(report: dict[str, Any], json: bool, quiet: bool, file: TextIO | None = None) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hashlearn.atomic import check_output
 from hashlearn.cli.display import showing_progress
+from hashlearn.cli.files import data_from, refuse_replacing_data
 from hashlearn.cli.options import Given, reading_from, settings_from
 from hashlearn.cli.summary import show
 from hashlearn.cluster.communicator import Communicator
@@ -79,7 +80,8 @@ def _train(given: Given, ranks: "Ranks | None") -> None:
         model, report = trained
         if table := crowding(model):
             report["crowded"] = f"the table is {table}"
-        report |= describe(model) | {"model": output and str(output), "seconds": round(time.perf_counter() - began, 2)}
+        saved = str(output) if output else None if given["json"] or given["join"] else "not saved; -o does that"
+        report |= describe(model) | {"model": saved, "seconds": round(time.perf_counter() - began, 2)}
         show(report, given["json"], given["quiet"] and test is None)
 
 
@@ -91,13 +93,14 @@ def _job(given: Given, progress: Progress) -> tuple[Job, Files | None]:
         settings_from(given),
         reading_from(given),
     )
-    data = Files(given["data"], reading)
+    data = data_from(given)
     test, validation = (Files(given[name], reading) if given[name] else None for name in ("test", "validate"))
     inputs = [file.path for files in (data, test, validation) if files for file in files.files]
     if inputs.count(None) > 1:
         raise InputError("standard input can be read only once")
     for path in filter(None, (output, checkpoint)):
         check_output(path, inputs)
+        refuse_replacing_data(path)
     if output and checkpoint and output.resolve() == checkpoint.resolve():
         raise InputError("--checkpoint and -o name the same file")
     saving = Saving(given["save_every"], lambda model: model.save(output)) if given["save_every"] else None
@@ -115,7 +118,10 @@ def _run(job: Job, test: Files | None, given: Given, ranks: "Ranks | None") -> T
             return trained
         from hashlearn.jobs.scoring import evaluate
 
-        measured = evaluate(trained.model, test, job.settings.threads, job.progress, cluster=cluster)
+        try:
+            measured = evaluate(trained.model, test, job.settings.threads, job.progress, cluster=cluster)
+        except InputError as error:
+            raise InputError(f"{error} (the model has been written to {output})" if output else str(error)) from None
         return trained._replace(report=_with_test(trained.report, measured))
 
     if ranks or given["join"]:

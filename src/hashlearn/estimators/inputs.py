@@ -11,8 +11,10 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from hashlearn.arrays import F64
 from hashlearn.errors import InputError, listed
 from hashlearn.features.classes import canonical
-from hashlearn.read.memory import is_frame, is_records, is_texts, table_of_columns
+from hashlearn.read.data import Data
+from hashlearn.read.memory import InMemory, is_frame, is_records, is_texts, table_of_columns
 from hashlearn.read.rows import WORD_CODES
+from hashlearn.read.table import Needs
 
 
 class Labels(NamedTuple):
@@ -29,6 +31,8 @@ def in_memory(estimator: Any, X: Any, kind: str | None) -> Any:
     reset = kind is None
     if kind == "indexed" and _is_as_fitted(estimator, X):  # checking would take longer than scoring a small batch
         return X
+    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
+        raise InputError("X is a lazy frame; collect() it, or give the path of its files, which are then streamed")
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
         X = table_of_columns(X)
     if is_frame(X):
@@ -135,6 +139,23 @@ def _is_plain(y: Any) -> bool:
 def _refuse_gaps(missing: Any) -> None:
     if missing.any():
         raise InputError(f"y, row {missing.argmax() + 1}: the label is missing, NaN or infinity")
+
+
+def are_in_the_data(y: Any, weights: Any) -> bool:
+    if (is_named := y is None or isinstance(y, str)) and weights is not None:
+        raise InputError("where the labels are a column, so are the weights: name it with the parameter weight")
+    return is_named
+
+
+def names_words(data: Data, label: str | None) -> bool:
+    """Whether the label is a column of strings in a frame. Classes such as "1" or "true" then stay strings."""
+    if label is None or not (isinstance(data, InMemory) and is_frame(data.X)):
+        return False
+    from hashlearn.read.arrow import holds_strings
+    from hashlearn.read.frames import as_arrow
+
+    table = as_arrow(data.X, needs := Needs((label,), only=True))
+    return all(holds_strings(table.schema[at].type) for at in needs.chosen(table.column_names))
 
 
 def per_row(values: Any) -> F64 | None:

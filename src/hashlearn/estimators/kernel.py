@@ -81,10 +81,6 @@ class _WithKernel(Estimator):
         tags.input_tags.pairwise = self._is_precomputed
         return tags
 
-    def _margins(self, X: Any, offset: Any) -> F64:
-        with blas_threads(1):
-            return super()._margins(X, offset)
-
     def _prepared(self, data: Data, settings: Settings) -> tuple[Data, Settings]:
         matrix = data.X if isinstance(data, InMemory) else None
         is_matrix = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)

@@ -11,18 +11,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hashlearn.arrays import F64
 from hashlearn.blas import blas_threads
-from hashlearn.errors import InputError
+from hashlearn.errors import InputError, listed
 from hashlearn.estimators import inputs
 from hashlearn.estimators.parameters import Learning
 from hashlearn.explain.kept import train_keeping_names
-from hashlearn.features.classes import canonical, number_in
+from hashlearn.features.classes import as_objects, canonical
 from hashlearn.jobs.job import Interrupted, Job
-from hashlearn.jobs.scoring import margins_of
+from hashlearn.jobs.scoring import evaluate, margins_of
 from hashlearn.model.looking import Looking
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
@@ -98,7 +99,7 @@ class Estimator(Looking, Learning):
     def _for_users(self, by_output: F64) -> F64:
         raise NotImplementedError
 
-    def _learned(self, known: list[Any]) -> None:
+    def _learned(self, known: list[Any], are_words: bool) -> None:
         pass
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, offset: Any, going_on: bool, promised: Any = None) -> Self:
@@ -130,11 +131,13 @@ class Estimator(Looking, Learning):
             self.model_, self.report_ = (train_keeping_names if self.save_names else train)(job)
         except Interrupted as stopped:
             self.model_ = stopped.model
-            self._learned(known)
+            self._learned(known, inputs.names_words(data, label))
             raise KeyboardInterrupt from None
-        self._learned(known)
+        self._learned(known, inputs.names_words(data, label))
         if "warning" in self.report_:
             warnings.warn(self.report_["warning"], ConvergenceWarning, stacklevel=3)
+        if first := self.report_.get("first_unlabelled"):
+            warnings.warn(f"{first}; {self.report_['unlabelled_rows']:,} rows were left out", stacklevel=3)
         return self
 
     def _labelled(self, X: Any, y: Any, weights: Any, offsets: Any, kind: str | None) -> tuple[Data, str | None, Any]:
@@ -146,13 +149,11 @@ class Estimator(Looking, Learning):
             return Files(paths, self._as(Reading)), label, ()
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X = inputs.in_memory(self, X, kind)
+        column, X = getattr(X, "name", None), inputs.in_memory(self, X, kind)
         codes, text, classes = (None, str, ()) if label else self._labels(y)
-        return (
-            InMemory(X, self._as(Reading), codes, text, inputs.per_row(weights), inputs.per_row(offsets)),
-            label,
-            classes,
-        )
+        data = InMemory(X, self._as(Reading), codes, text, inputs.per_row(weights), inputs.per_row(offsets))
+        data.text_column = column if isinstance(column, str) and column else data.text_column
+        return data, label, classes
 
     def _validation(self, label: str | None, training: Data, has_offset: bool) -> Data | None:
         """`validate` is (X, y) or (X, y, offset); or data with its label in it, if the training data has."""
@@ -162,6 +163,10 @@ class Estimator(Looking, Learning):
         if has_offset != (offset is not None):
             raise InputError("an offset must be given both to fit and in validate=(X, y, offset), or to neither")
         return self._labelled(X, y, None, offset, next(training.pieces(Needs(), 1)).kind)[0]
+
+    def _evaluated(self, X: Any, label: str | None, **more: Any) -> dict[str, Any]:
+        check_is_fitted(self)
+        return evaluate(self.model_, self._to_score(X, None), self.threads, label=label, **more)
 
     def _margins(self, X: Any, offset: Any) -> F64:
         check_is_fitted(self)
@@ -189,6 +194,15 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any, offset: Any = None) -> F64:
         margins = self._margins(X, offset)
         return self.model_.link(margins)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R². As in `fit`, y may be the name of a column."""
+        if not inputs.are_in_the_data(y, sample_weight):
+            return float(super().score(X, y, sample_weight))
+        parts: list[tuple[F64, ...]] = []
+        self._evaluated(X, y, watch=lambda *part: parts.append(part))
+        margins, amounts, weights = map(np.concatenate, zip(*parts, strict=True))
+        return float(r2_score(amounts, self.model_.link(margins)[:, 0], sample_weight=weights))
 
     def _labels(self, y: Any) -> inputs.Labels:
         return inputs.amounts(y)
@@ -233,6 +247,11 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             )
         return self.classes_[scores.argmax(axis=1) if self.model_.plan.task == "multiclass" else (scores[:, 0] > 0) * 1]
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. As in `fit`, y may be the name of a column."""
+        is_named = inputs.are_in_the_data(y, sample_weight)
+        return float(self._evaluated(X, y)["accuracy"] if is_named else super().score(X, y, sample_weight))
+
     @property
     def _gives_probabilities(self) -> bool:
         return self.loss != "hinge" and self.update not in PERCEPTRONS
@@ -245,26 +264,23 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             raise InputError("a Classifier cannot have the task regression; use Regressor")
         return replace(settings, classes=tuple(dict.fromkeys(map(inputs.spelled, known))))
 
-    def _learned(self, known: list[Any]) -> None:
+    def _learned(self, known: list[Any], are_words: bool) -> None:
         """`classes_` holds the user's own objects where there are any, sorted as scikit-learn expects."""
         model = self.model_
         known = [*known, *vars(self).get("classes_", ())]
         keep_case = model.plan.labelling.keep_case
         objects = {canonical(inputs.spelled(each), keep_case): each for each in known}
-        numeric = all(number_in(name) is not None for name in model.classes) and not any(
-            isinstance(k, str) for k in known
-        )
-        found = np.array(
-            [objects.get(canonical(name, keep_case), _as_number(name) if numeric else name) for name in model.classes]
-        )
+        has_words = are_words or any(isinstance(each, str) for each in known)
+        guessed = model.classes if has_words else as_objects(model.classes)
+        pairs = zip(model.classes, guessed, strict=True)
+        found = np.array([objects.get(canonical(name, keep_case), guess) for name, guess in pairs])
         order = np.argsort(found)
         self.classes_, self._outputs = found[order], model.class_order[order]
+        for each in known:
+            if isinstance(each, str) and (kept := objects[canonical(each, keep_case)]) != each:
+                warnings.warn(f"the labels {listed(map(str, (each, kept)))} count as one class", stacklevel=4)
 
     def _for_users(self, by_output: F64) -> F64:
         if self.model_.plan.task == "multiclass":
             return by_output[:, self._outputs]
         return by_output if self._outputs[1] == 1 else -by_output
-
-
-def _as_number(name: str) -> float:
-    return int(float(name)) if float(name).is_integer() else float(name)

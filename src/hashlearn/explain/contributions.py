@@ -11,6 +11,7 @@ from hashlearn.arrays import F64
 from hashlearn.errors import InputError, quoted, suggestion
 from hashlearn.explain.indexing import traceable_pieces, tracer_of
 from hashlearn.explain.labels import labelled_outputs, refuse_kernels
+from hashlearn.jobs.inputs import as_data
 from hashlearn.learn.rules import WEIGHT
 from hashlearn.learn.vw_rule import HIGH, LOW
 from hashlearn.model.model import Model
@@ -19,6 +20,7 @@ from hashlearn.model.vw_model import VwModel
 from hashlearn.parallel import available_threads
 from hashlearn.read.data import Data
 from hashlearn.read.encoder import Encoder, Request
+from hashlearn.read.memory import is_frame
 from hashlearn.read.records import record_table
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import column_key
@@ -56,6 +58,8 @@ class Explanation:
 
 def explain_given(model: Model, row: Any, label: Any) -> Explanation:
     is_file = isinstance(row, os.PathLike | str) and os.path.isfile(row)  # noqa: PTH113
+    if is_frame(row) and getattr(row, "shape", (0,))[0] == 1:
+        return explain_numbered(model, as_data(model, row), 0, label, 1)
     if is_file or hasattr(row, "columns") or math.prod(getattr(row, "shape", ())[:-1]) != 1:
         raise InputError("to explain one of many rows, give its number: explain(X, row=0)")
     if hasattr(row, "tocoo"):

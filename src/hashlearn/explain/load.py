@@ -16,6 +16,7 @@ CROWDED = 0.25
 # Slots for each one that a feature reaches. Among few features every collision matters, and room is cheap.
 _AMPLE, _ENOUGH, _CHEAP_BITS, _FEWEST_BITS = 512, 16, 24, 18
 _GLANCE = 1 << 16
+_FULL = 1e-3  # with a smaller share empty, the rest tells nothing
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def table_load(model: Model) -> TableLoad:
     if isinstance(expander, DnaExpander) and expander.keep_kmers:
         fitting = max((expander.indices - 1).bit_length(), _roomy_bits(hashed * expander.is_direct, model))
     colliding = (hashed * chance_of_sharing(hashed + kept, model) + kept * hashed_load) / max(hashed + kept, 1)
-    return TableLoad.of(model, load, hashed + kept, colliding, "at least" if hashed_load == 1 else "estimated", fitting)
+    basis = "at least" if 1 - hashed_load < _FULL else "estimated"
+    return TableLoad.of(model, load, hashed + kept, colliding, basis, fitting)
 
 
 def _hashed_load(model: Model, whole_load: float) -> float:
@@ -98,7 +100,7 @@ def _features_of_classes(model: Model, empty: float) -> float:
 
 def _stride(model: Model) -> int:
     """Under VW's hashing, features start only at multiples of this."""
-    return 1 << getattr(model.plan.expander.scheme, "shift", 0)
+    return getattr(model.plan.expander.scheme, "stride", 1)
 
 
 def _reach(model: Model) -> int:

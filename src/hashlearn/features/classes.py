@@ -1,19 +1,21 @@
 """Which task some labels pose, and which class each label means."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hashlearn.arrays import F64, I64, Mask
-from hashlearn.errors import InputError, listed, quoted
+from hashlearn.errors import InputError, listed, nearest, quoted
 from hashlearn.native.jit import inline, kernel, u64
+from hashlearn.read.roles import are_amounts_with_units
 from hashlearn.read.rows import WORD_CODES, Rows
 from hashlearn.settings import LOSSES_BY_TASK, MAX_CLASSES, PERCEPTRONS, Settings
 
 FEW_INTEGERS = 30
+_RARE = 0.01  # of the rows
 _TRUE_LIKE = ("1", "true", "t", "yes", "y", "positive", "pos")
 _FALSE_LIKE = ("0", "-1", "false", "f", "no", "n", "negative", "neg")
 _NEGATIONS = ("no", "non", "not", "un")
@@ -62,29 +64,29 @@ class Census:
 
     def add(self, rows: Rows) -> None:
         self.rows += int(np.count_nonzero(rows.usable))
-        if self.overflowed:
-            return
+        while not self.overflowed and len(new := self._add_weights_if_known(rows)):
+            self._meet(rows, new[first_of_each(rows.labels[new])])
+
+    def _add_weights_if_known(self, rows: Rows) -> I64:
+        """Returns the rows whose labels are new. If there are any, it has added nothing."""
         known = np.array([*sorted(self.weights), np.inf])
         totals, is_new = np.zeros(len(known)), np.empty(len(rows), np.bool_)
-        if _add_weights(known, rows.labels, rows.weights, totals, is_new):
-            self._meet(rows, np.flatnonzero(is_new))
-        for at in np.flatnonzero(totals).tolist():
-            self.weights[known[at]] += float(totals[at])
+        if not _add_weights(known, rows.labels, rows.weights, totals, is_new):
+            for at in np.flatnonzero(totals).tolist():
+                self.weights[known[at]] += float(totals[at])
+        return np.flatnonzero(is_new)
 
-    def _meet(self, rows: Rows, new: I64) -> None:
-        codes, firsts, which = np.unique(rows.labels[new], return_index=True, return_inverse=True)
+    def _meet(self, rows: Rows, firsts: I64) -> None:
+        codes = np.append(rows.labels[firsts], list(self.weights))
         numbers = codes[codes < WORD_CODES]
-        all_numbers = len(numbers) + sum(abs(code) < WORD_CODES for code in self.weights)
-        if not self.wanted and (all_numbers > FEW_INTEGERS or (numbers != np.round(numbers)).any()):
+        if not self.wanted and (len(numbers) > FEW_INTEGERS or (numbers != np.round(numbers)).any()):
             self.overflowed = True
             return
-        totals = np.bincount(which, rows.weights[new])
-        for at in np.argsort(firsts)[: MAX_CLASSES + 1]:
-            code, row = float(codes[at]), int(new[firsts[at]])
-            self.sightings[code] = Sighting(rows.label_text(row), rows.place(row) if len(self.weights) < 99 else "")
-            self.weights[code] = float(totals[at])
-        if len(self.sightings) > MAX_CLASSES + self.announced:
+        if len(codes) > MAX_CLASSES + self.announced:
             raise InputError(f"{rows.place(0)}: the labels from here on pass the limit of {MAX_CLASSES:,} classes")
+        for code, row in zip(codes.tolist(), firsts.tolist(), strict=False):
+            self.sightings[code] = Sighting(rows.label_text(row), rows.place(row) if len(self.weights) < 99 else "")
+            self.weights[code] = 0.0
 
     def announce(self, names: Iterable[str]) -> None:
         """Classes that are known to come, under codes that no label has."""
@@ -113,11 +115,27 @@ class Census:
         names = [each.name for each in self.sightings.values()]
         return all(len(name) == 1 for name in names) and len({name.casefold() for name in names}) > 2
 
+    def class_totals(self) -> dict[str, float]:
+        """The rows' weight, by canonical name."""
+        totals: dict[str, float] = {}
+        keep_case = self.keep_case
+        for code, sighting in self.sightings.items():
+            name = canonical(sighting.name, keep_case)
+            totals[name] = totals.get(name, 0.0) + self.weights[code]
+        return totals
+
     def classes(self) -> list[Sighting]:
         """The first spelling of each, in sorted order."""
         keep_case = self.keep_case
         firsts = {canonical(each.name, keep_case): each for each in reversed(self.sightings.values())}
         return sorted(firsts.values(), key=lambda each: sort_key(each.name))
+
+
+def first_of_each(labels: F64) -> I64:
+    """Where each distinct one first occurs, in order. `np.unique` takes ten times as long to say."""
+    codes = np.unique(labels)
+    _find_firsts(codes, labels, firsts := np.empty(len(codes), np.int64))
+    return np.sort(firsts)
 
 
 @inline
@@ -129,6 +147,12 @@ def place_among(codes: F64, label: float) -> int:
         low += half * (codes[u64(low + half)] <= label)
         span -= half
     return u64(low)
+
+
+@kernel
+def _find_firsts(codes: F64, labels: F64, firsts: I64) -> None:
+    for row in range(len(labels) - 1, -1, -1):
+        firsts[place_among(codes, labels[row])] = row
 
 
 @kernel
@@ -169,6 +193,7 @@ def infer_task(census: Census, settings: Settings) -> str:
             "mend it, or say --task multiclass"
         )
     if words:
+        _refuse_doubtful_classes(words, census)
         return "multiclass"
     if len(numbers) > FEW_INTEGERS and not census.wanted:
         return "regression"
@@ -176,6 +201,32 @@ def infer_task(census: Census, settings: Settings) -> str:
         f"{numbers[-1].place}: the labels {listed(each.name for each in numbers)} could be classes or amounts; "
         "say --task multiclass or --task regression"
     )
+
+
+def _refuse_doubtful_classes(classes: list[Sighting], census: Census) -> None:
+    names, totals, keep_case = [each.name for each in classes], census.class_totals(), census.keep_case
+    if len(names) > FEW_INTEGERS and (2 * len(names) > census.rows or are_amounts_with_units(names)):
+        raise InputError(
+            f"{classes[0].place or 'the data'}: there are {len(names):,} different labels in {census.rows:,} rows, "
+            f"such as {quoted(names[0])}; write amounts as bare numbers, or say --task multiclass"
+        )
+    least = _RARE * sum(totals.values())
+    common = [name for name in names if totals[canonical(name, keep_case)] >= least]
+    for name, place in classes if len(common) <= 2 else ():
+        if name not in common and (near := nearest(name, common)):
+            raise InputError(
+                f"{place}: the label {quoted(name)} is rare, and much like {quoted(near)}; mend it, leave it out "
+                "with --task binary --skip-bad-rows, or say --task multiclass"
+            )
+
+
+def as_objects(names: Sequence[str]) -> list[Any]:
+    """What a table's reader would make of a column of these."""
+    numbers = [number for name in names if (number := number_in(name)) is not None]
+    if len(numbers) == len(names):
+        return [int(each) if each.is_integer() else each for each in numbers]
+    words = [canonical(name) for name in names]
+    return [word == "true" for word in words] if set(words) <= {"true", "false"} else list(names)
 
 
 def is_positive(name: str, other: str | None, positive: str | None) -> bool:

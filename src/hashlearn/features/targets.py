@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hashlearn.arrays import F64, Mask
+from hashlearn.arrays import F64, I64, Mask
 from hashlearn.errors import InputError, listed, quoted, suggestion
-from hashlearn.features.classes import Census, canonical, is_positive, number_in, place_among
+from hashlearn.features.classes import Census, canonical, first_of_each, is_positive, number_in, place_among
 from hashlearn.hashing import mix
 from hashlearn.native.jit import f64, kernel
 from hashlearn.read.rows import WORD_CODES, Rows
@@ -58,7 +58,7 @@ def plan_labels(task: str, census: Census, settings: Settings) -> tuple[Labellin
     if task == "multiclass":
         return labelling, list(seen)
     # With more than two, the rows of the rarer ones are refused when they are reached.
-    totals = _class_totals(census)
+    totals = census.class_totals()
     seen = sorted(seen, key=lambda name: -totals[canonical(name, census.keep_case)])[:2]
     if len(seen) == 2 and settings.positive is not None and canonical(settings.positive) not in map(canonical, seen):
         raise _no_such_positive(settings.positive, seen)
@@ -70,17 +70,8 @@ def _no_such_positive(positive: str, labels: list[str]) -> InputError:
     return InputError(f"--positive {quoted(positive)} is not a label; {suggestion(positive, labels)}")
 
 
-def _class_totals(census: Census) -> dict[str, float]:
-    totals: dict[str, float] = {}
-    keep_case = census.keep_case
-    for code, sighting in census.sightings.items():
-        name = canonical(sighting.name, keep_case)
-        totals[name] = totals.get(name, 0.0) + census.weights[code]
-    return totals
-
-
 def _class_weights(census: Census, asked: Mapping[str, float] | str | None) -> dict[str, float]:
-    totals = _class_totals(census)
+    totals = census.class_totals()
     if isinstance(asked, str):
         share = sum(totals.values()) / len(totals)
         return {name: share / total for name, total in totals.items() if total > 0}
@@ -141,15 +132,14 @@ class Targets:
         classes = np.empty(len(rows))
         if _look_up(self._lookup, rows.labels, classes):
             with self._lock:
-                self._meet_new_labels(rows, np.flatnonzero(np.isnan(classes) & ~np.isnan(rows.labels)).tolist())
+                self._meet_new_labels(rows, np.flatnonzero(np.isnan(classes) & ~np.isnan(rows.labels)))
             _look_up(self._lookup, rows.labels, classes)
             unknown = np.isnan(classes) & ~np.isnan(rows.labels)
             rows.reject(unknown, lambda row: self._why_unknown(rows.label_text(row)), skip=self._skip)
         return classes
 
-    def _meet_new_labels(self, rows: Rows, new: list[int]) -> None:
-        _, firsts = np.unique(rows.labels[new], return_index=True)
-        for row in (new[at] for at in sorted(firsts)):
+    def _meet_new_labels(self, rows: Rows, new: I64) -> None:
+        for row in new[first_of_each(rows.labels[new])].tolist():
             name = rows.label_text(row)
             key = self._canonical(name)
             if key in _ZERO_SPELLINGS:

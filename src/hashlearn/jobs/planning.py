@@ -23,6 +23,7 @@ from hashlearn.learn.state import LOSS
 from hashlearn.model.model import Model
 from hashlearn.model.plan import Plan
 from hashlearn.read.encoder import INPUT_NAMES, Encoder, Request
+from hashlearn.read.memory import InMemory
 from hashlearn.read.roles import ENOUGH_ROWS, Sample, make_encoder
 from hashlearn.read.rows import Rows
 from hashlearn.read.stream import SAMPLE_CELLS, SAMPLE_ROWS, Stream
@@ -77,7 +78,7 @@ def sample_data(
         for field in fields(Columns):
             if getattr(settings.columns, field.name):
                 raise InputError(f"{option(field.name)} is for tables, and {stream.data.name} is {INPUT_NAMES[kind]}")
-        encoder = Encoder(kind)
+        encoder = encoder or Encoder(kind, width=stream.data.X.shape[1] if isinstance(stream.data, InMemory) else 0)
     request = training_request(encoder, stream.data.reading, bool(settings.crosses), strict=is_own)
     with closing(stream.encoded_head(encoder, request)) as encoded:
         return encoder, list(_first_rows(encoded, limit))
@@ -104,7 +105,7 @@ def take_census(sample: Iterable[Rows], settings: Settings) -> Census:
 
 def no_labels(source: str, encoder: Encoder, among: str = "") -> InputError:
     if encoder.kind == "table" and encoder.label is None:
-        return InputError(f"{source}: name the column to learn with --label")
+        return InputError(f"{source}: name the column to learn with --label, or in Python as y")
     return InputError(f"{source}: no row{among} has a usable label and a weight above zero")
 
 

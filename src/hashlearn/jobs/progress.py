@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hashlearn.errors import quoted
 from hashlearn.read.rows import Rows
+
+_WORDS = ("NA", "N/A", "NULL", "?")  # that mean a missing label
 
 
 class Progress:
@@ -30,6 +33,7 @@ class Tally:
     unlabelled: int = 0
     skipped: int = 0
     first_skipped: str = ""
+    first_unlabelled: str = ""  # only if its label could have been a class
 
     def add(self, rows: Rows) -> None:
         skipped = int(np.count_nonzero(rows.skipped))
@@ -37,16 +41,21 @@ class Tally:
             self.first_skipped = rows.place(int(rows.skipped.argmax()))
         self.rows += len(rows)
         self.skipped += skipped
-        self.unlabelled += int(np.count_nonzero(np.isnan(rows.labels))) - skipped
+        unlabelled = np.flatnonzero(np.isnan(rows.labels) & ~rows.skipped)
+        if len(unlabelled) and not self.unlabelled and (label := rows.label_text(unlabelled[0])).upper() in _WORDS:
+            self.first_unlabelled = f"{rows.place(unlabelled[0])}: {quoted(label)} counts as no label"
+        self.unlabelled += len(unlabelled)
 
     def merge(self, report: Mapping[str, Any]) -> None:
         self.skipped += report.get("skipped_rows", 0)
         self.unlabelled += report.get("unlabelled_rows", 0)
         self.first_skipped = self.first_skipped or report.get("first_skipped", "")
+        self.first_unlabelled = self.first_unlabelled or report.get("first_unlabelled", "")
 
     def report(self) -> dict[str, int | str]:
         counts: dict[str, int | str] = {"skipped_rows": self.skipped, "first_skipped": self.first_skipped}
-        return {name: count for name, count in (counts | {"unlabelled_rows": self.unlabelled}).items() if count}
+        counts |= {"unlabelled_rows": self.unlabelled, "first_unlabelled": self.first_unlabelled}
+        return {name: count for name, count in counts.items() if count}
 
 
 def merged_notes(reports: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

@@ -58,7 +58,12 @@ def margins_of(model: Model, data: Data, threads: int | None) -> F64:
     parts = Scoring(model, data, threads).map(
         "", lambda rows, margins: np.where(rows.skipped[:, None], np.nan, margins)
     )
-    return np.concatenate(list(parts))
+    if model.is_linear:
+        return np.concatenate(list(parts))
+    from hashlearn.blas import blas_threads
+
+    with blas_threads(1):
+        return np.concatenate(list(parts))
 
 
 def evaluate(

@@ -5,8 +5,6 @@ from typing import Any
 from hashlearn.model.model import Model
 
 _TITLES = {
-    "auc": "AUC",
-    "rmse": "RMSE",
     "guarded_cells": "cells given an apostrophe, so that no spreadsheet runs them",
     "late_tags": "tags left out because the first rows had none (--id tag keeps them)",
 }
@@ -27,7 +25,7 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def title_of(name: str) -> str:
-    return _TITLES.get(name, name.replace("_", " "))
+    return _TITLES.get(name, name.replace("_", " ").replace("auc", "AUC").replace("rmse", "RMSE"))
 
 
 def as_lines(report: dict[str, Any]) -> list[tuple[str, str]]:
@@ -48,6 +46,8 @@ def _spelled(value: Any) -> str:
         return ", ".join(map(_spelled, value[:_NAMES_SHOWN] if more else value)) + more
     if isinstance(value, dict):
         return ", ".join(f"{name} {_spelled(each)}" for name, each in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, str):
         return value if value.isprintable() else ascii(value)  # no terminal escapes from the data
     return f"{value:.5g}" if isinstance(value, float) else f"{value:,}"

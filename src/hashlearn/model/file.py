@@ -77,6 +77,11 @@ def _header(description: dict[str, Any], tensors: dict[str, _Tensor]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
+def is_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8 + len(_MAGIC))[8:] == _MAGIC
+
+
 def is_from_vw(path: Path) -> bool:
     """Its models begin with their version."""
     with path.open("rb") as file:
@@ -106,7 +111,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], Snapshot]:
 
 
 def _verify(file: BinaryIO, path: Path) -> None:
-    if file.read(8 + len(_MAGIC))[8:] != _MAGIC:
+    if not is_model(path):
         raise InputError(f"{path}: this is not a hashlearn model")
     checksum = checksum_of(file, os.fstat(file.fileno()).st_size - 4)
     if file.read(4) != checksum.to_bytes(4, "little"):

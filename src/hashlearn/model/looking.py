@@ -56,8 +56,8 @@ class Looking:
         self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, title: str = "Model report"
     ) -> "Report":
         """An HTML page to `save`, or to see in a notebook. y is the labels, or their column if it has another name."""
-        from hashlearn.explain.inputs import with_labels
         from hashlearn.explain.report.page import make_report
+        from hashlearn.jobs.inputs import with_labels
 
         data = with_labels(self._looked_at, self._data_to_look_at(X), y, sample_weight, offset)
         return make_report(self._looked_at, data, title, self._threads, label=y if isinstance(y, str) else None)
@@ -77,7 +77,7 @@ class Looking:
         return vars(self).get("threads")
 
     def _data_to_look_at(self, X: Any) -> "Data":
-        from hashlearn.explain.inputs import as_data
+        from hashlearn.jobs.inputs import as_data
 
         return as_data(self._looked_at, X)
 

@@ -28,6 +28,7 @@ from hashlearn.model.checking import check_plan, check_snapshot
 from hashlearn.model.file import VW_IDENTITY, is_from_vw, read_model, write_model
 from hashlearn.model.looking import Looking, summary_for_notebook
 from hashlearn.model.plan import Plan
+from hashlearn.model.predicting import Predicting
 from hashlearn.model.weights import Snapshot, snapshot_of
 from hashlearn.native.jit import kernel
 from hashlearn.read.rows import Rows
@@ -41,7 +42,7 @@ LINKS: dict[str, Callable[[F64], F64]] = {
 }
 
 
-class Model(Looking):
+class Model(Predicting, Looking):
     """Scoring never changes a model, so any number of threads may score at once."""
 
     is_linear = True
@@ -183,7 +184,7 @@ class Model(Looking):
             first += len(block.targets)
         return margins
 
-    def score(self, block: Block) -> F64:
+    def block_margins(self, block: Block) -> F64:
         """The same for rows that are already expanded."""
         margins = np.empty((len(block.targets), self.outputs))
         _score(self.table, self.learned.intercepts, block, margins)
@@ -269,6 +270,7 @@ def _restored(description: dict[str, Any], snapshot: Snapshot) -> Model:
     model = Model(plan, description["classes"], snapshot, description["notes"])
     require(conforms(model.notes.get("checkpoint", {"passes": 0})["passes"], int))
     for name, points in description.get("curve", {}).items():
+        require(conforms(points, list[list[float]]))
         model.curve[name] = np.array(points, float).reshape(len(points), 3 if name == "rows" else 2).tolist()
     if "names" in description:
         kept = {name: array for name, array in description["arrays"].items() if name.startswith("names_")}

@@ -75,13 +75,15 @@ def quick_for_vw(model: "Model") -> Quick:
 
 
 def quick_for_indices(model: "Model") -> Quick:
-    own = _Arguments(model, _pairs)
+    own, width = _Arguments(model, _pairs), model.plan.encoder.width
     score = specialised(_score_pairs, 0, True, *own.all)
 
     def quick(row: Any) -> tuple[float, F64]:
         if not isinstance(row, dict | list | tuple | np.ndarray):
             return _NOT_QUICK
         arguments, is_sparse = own.all, isinstance(row, dict)
+        if width and not is_sparse and len(row) != width:
+            return _NOT_QUICK
         try:
             if is_sparse:
                 struct.pack_into(f"{len(row)}q", arguments[0].indices, 0, *row)

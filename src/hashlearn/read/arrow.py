@@ -39,7 +39,7 @@ class ArrowTable(Table):
         return Column(cells, 0, take)
 
     def numbers(self, position: int, dates: bool) -> Numbers | None:
-        array = _decoded(self.arrays[position]) if not _holds_strings(self.arrays[position].type) else None
+        array = _decoded(self.arrays[position]) if not holds_strings(self.arrays[position].type) else None
         if array is None:
             return None
         kind = array.type
@@ -133,7 +133,7 @@ def _decoded(array: Any) -> Any:
     return (values.cast(pa.string()) if types.is_string_view(values.type) else values).take(array.indices)
 
 
-def _holds_strings(kind: Any) -> bool:
+def holds_strings(kind: Any) -> bool:
     kind = kind.value_type if types.is_dictionary(kind) else kind
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
 

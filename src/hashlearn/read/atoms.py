@@ -95,7 +95,7 @@ def describe_fault(name: str, spelled: str, kind: int, state: int, is_feature: b
         return f"the date {found} could have its day or its month first; say --dates dmy or --dates mdy"
     if state == cell.AMBIGUOUS:
         return f"{found} could have a decimal comma or a thousands separator; say --decimal comma or --decimal point"
-    advice = f"; mend it, or train with --categorical {quoted(name)}" if is_feature else ""
+    advice = f"; mend it, say --skip-bad-rows, or train with --categorical {quoted(name)}" if is_feature else ""
     return f"{found} is not a {'date like the others' if kind == DATE else 'number'}{advice}"
 
 

@@ -40,7 +40,8 @@ ABSENT = -1  # as a position
 _EXACT_BELOW = 2.0**53
 _MISSING_WORDS = tuple(map(packed, ("?", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n")))
 _NONE, _NAT = (int.from_bytes(word, "little") for word in (b"None", b"NaT"))
-_TRUE, _FALSE, _NO_NUMBER = packed("true"), packed("false"), (packed("-"), packed("none"))
+_TRUE, _FALSE, _NONE_AS_A_CLASS = packed("true"), packed("false"), packed("none")
+_NO_NUMBER = tuple(map(packed, ("-", "--", ".", "n.a.", "none", "unknown", "missing")))
 _BOOLEANS = np.frombuffer(b"truefalse".ljust(24), np.uint8)
 
 
@@ -195,7 +196,7 @@ def read_cells(cells: Cells, ways: Any, mark: int, out: Atoms) -> int:
             else:
                 value, code, state = _number(text, start, end, way.seed, mark)
                 if way.kind == LABEL and not abs(value) < _EXACT_BELOW and state != AMBIGUOUS:
-                    missing = is_missing(text, start, end)
+                    missing = is_missing(text, start, end) and folded_word(text, start, end) != _NONE_AS_A_CLASS
                     value = math.nan if missing else _word_code(text, start, end)
                     state = INFINITE if spells_infinity(text, start, end) else PLAIN
             out.numbers[column, row], out.codes[column, row], out.states[column, row] = value, code, state

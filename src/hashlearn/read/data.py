@@ -18,7 +18,7 @@ from hashlearn.read.spans import chunks_of_span
 from hashlearn.read.table import Needs, Table
 from hashlearn.settings import Reading, option
 
-_FORMAT_OF_SUFFIX = {
+FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "libsvm"),
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -76,7 +76,7 @@ class Files:
 
     def _pieces_of(self, file: File, stream: ByteStream, needs: Needs, threads: int) -> _Pieces:
         """Each format imports its own reader, so that none pays for the start-up of another."""
-        named = self.reading.format or _FORMAT_OF_SUFFIX.get(file.suffix)
+        named = self.reading.format or FORMAT_OF_SUFFIX.get(file.suffix)
         if named == "parquet":
             form = named
         elif (chunker := Chunker(stream)).is_blank():

@@ -86,6 +86,7 @@ class Encoder:
     ngrams: int = 1
     char_ngrams: int = 0
     numbered: int = 0  # how many columns the data had, if it had no header
+    width: int = 0  # how many it had, if it was a matrix
     hashing: VwHashing | None = None  # of VW text, if not our own
 
     @functools.cached_property
@@ -124,6 +125,10 @@ class Encoder:
         return Needs(
             (*self.names, *extras), True, self.numbered, self.label, request.groups, request.origins, self.hashing
         )
+
+    def check_width(self, width: int, source: str) -> None:
+        if self.width not in (0, width):
+            raise InputError(f"{source} has {width:,} values in a row, but the model learned from {self.width:,}")
 
     def rows(self, parsed: Rows | Table, request: Request) -> Rows:
         return parsed if isinstance(parsed, Rows) else self._encode(parsed, request)

@@ -40,4 +40,4 @@ def _converted(column: Any, pandas: Any) -> Any:
     if nested:
         raise InputError(f"X: the column {quoted(str(column.name))} holds lists or dicts of mixed types; use one type")
     printed = (value if isinstance(value, bytes) else str(value).encode(errors="replace") for value in column)
-    return pa.array(list(printed), pa.binary())
+    return pa.array(list(printed), pa.binary(), mask=column.isna().to_numpy())

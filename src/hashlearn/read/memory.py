@@ -19,7 +19,6 @@ from hashlearn.read.rows import Rows
 from hashlearn.read.table import Given, Needs, Table, numbered_rows, pack
 from hashlearn.settings import Reading
 
-TEXT_COLUMN = "text"  # what a list of strings is called
 _PIECE_CELLS = 1 << 17
 _PIECE_CHARACTERS = 1 << 20
 
@@ -53,7 +52,7 @@ def table_of_columns(X: Mapping[Any, Any]) -> Any:
     try:
         return pyarrow.table(X)
     except (TypeError, pyarrow.ArrowException) as error:
-        raise InputError(f"X is a dict, but not one of columns ({error}); put a single row in a list") from None
+        raise InputError(f"X is a dict, but not of columns ({error}); for a single row, use predict_one") from None
 
 
 @dataclass
@@ -67,6 +66,7 @@ class InMemory:
     weights: F64 | None = None
     offsets: F64 | None = None
     name: str = "X"
+    text_column: str = "text"  # what a list of strings is called
     may_stall: bool = False
     size: int | None = field(init=False)
 
@@ -145,7 +145,7 @@ class InMemory:
             grid = pack(map(str, self.X[first:last]))
             return Table(names=names, count=last - first, grid=grid, **self._details(first, last))
 
-        names = needs.names[:1] if needs.only else [TEXT_COLUMN]
+        names = needs.names[:1] if needs.only else [self.text_column]
         sizes = np.cumsum([len(each) + 20 if isinstance(each, str) else 20 for each in self.X])
         cuts = sorted({0, len(sizes), *np.searchsorted(sizes, np.arange(0, sizes[-1], _PIECE_CHARACTERS)).tolist()})
         return (functools.partial(parse, *cut) for cut in itertools.pairwise(cuts))

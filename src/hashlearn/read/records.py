@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,8 @@ def record_table(records: Sequence[Any], source: str, place: Callable[[int], str
         columns = {position: values[position :: len(keys)] for position in range(len(keys))}
         lists = {at: column for at, column in columns.items() if any(isinstance(each, LISTS) for each in column)}
         values = [None if isinstance(value, LISTS) else value for value in values]
+    if NoneType in kinds:  # as a label, the word would be a class
+        values = ["" if value is None else value for value in values]
     if any(issubclass(kind, (bytes, *_DURATIONS)) for kind in kinds):
         values = list(map(_plain, values))
     return RecordTable(

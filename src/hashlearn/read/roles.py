@@ -28,6 +28,7 @@ _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # what pandas and R call
 _PURPOSES = ("label", "weight", "offset", "id")
 _NEGLIGIBLE = 1e-100  # the square of anything much smaller is 0, and gives no spread to scale by
 _SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*[$€£¥₹%])\)?")
+_AMOUNT_WITH_WORD = re.compile(r"-?\d[\d.,]*\s[^\W\d]{1,4}|-?\d+[.,]\d+[^\W\d]{1,3}|[A-Z]{3}\s-?\d[\d,]*\.\d\d")
 _MANY_NUMBERS = 20
 _FEW_VALUES = 64
 _TEXT_WORDS = 3  # a column is free text if its distinct values average more words than this, and seldom repeat
@@ -194,7 +195,7 @@ def _fields(sample: Sample, names: list[str], roles: dict[str, str], reading: Re
             fields.append(_fit_date(field, seconds, counts, reading))
         else:
             strings = sample.strings(field.name, present, limit=500, longest=_TELLING_BYTES)
-            _refuse_amounts_with_signs(sample.tables[0].source, field.name, strings)
+            _refuse_amounts_with_units(sample.tables[0].source, field.name, strings)
             fields.append(replace(field, role="text" if _is_text(strings) else "category"))
     return fields
 
@@ -214,12 +215,20 @@ def _is_numeric(sample: Sample, name: str, values: F64, states: U8, counts: I64)
     return len(spellings) <= 2 and len(np.unique(values)) > _MANY_NUMBERS
 
 
-def _refuse_amounts_with_signs(source: str, name: str, strings: list[str]) -> None:
-    """As categories they would teach next to nothing, and dropping the signs could mix units."""
-    if len(set(strings)) > _MANY_NUMBERS and all(map(_SIGNED_AMOUNT.fullmatch, strings)):
+def are_amounts_with_units(strings: Sequence[str]) -> bool:
+    """Such as $5 or 12%. With a word, such as 12 kg, only if they seldom repeat: 36 months may well be a category."""
+    distinct = set(strings)
+    has_words = 2 * len(distinct) > len(strings) and all(map(_AMOUNT_WITH_WORD.fullmatch, distinct))
+    has_few_words = has_words and len({re.sub(r"[\W\d]", "", each) for each in distinct}) <= 3
+    return len(distinct) > _MANY_NUMBERS and (has_few_words or all(map(_SIGNED_AMOUNT.fullmatch, distinct)))
+
+
+def _refuse_amounts_with_units(source: str, name: str, strings: list[str]) -> None:
+    """As categories they would teach next to nothing, and dropping the units could mix them."""
+    if are_amounts_with_units(strings):
         raise InputError(
-            f"{source}: the column {quoted(name)} holds amounts with a sign, such as {quoted(strings[0])}; "
-            f"take the signs off, or train with --categorical {quoted(name)}"
+            f"{source}: the column {quoted(name)} holds amounts with a sign or a unit, such as {quoted(strings[0])}; "
+            f"take those off, or train with --categorical {quoted(name)}"
         )
 
 

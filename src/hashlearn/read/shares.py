@@ -104,6 +104,7 @@ def _rows_of(data: InMemory, first: int, last: int) -> InMemory:
         weights=weights,
         offsets=offsets,
         name=f"{data.name} from row {first + 1:,} on" if first else data.name,
+        text_column=data.text_column,
     )
     if labels is not None:
         _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)

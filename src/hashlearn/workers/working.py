@@ -57,7 +57,7 @@ def naming_true_lines(*datas: Data | None) -> Iterator[Callable[[Trained], Train
     files = [file for data in datas if isinstance(data, Files) for file in data.files]
 
     def mended(trained: Trained) -> Trained:
-        places = {name: place for name, place in trained.report.items() if name.endswith("first_skipped")}
+        places = {name: place for name, place in trained.report.items() if "first_" in name}
         return trained._replace(report=trained.report | {k: with_true_lines(v, files) for k, v in places.items()})
 
     try:

@@ -42,7 +42,7 @@ def solve_in_place(job: Job) -> Trained | None:
     census = planning.take_census([rows], job.settings)
     if census.rows == 0:
         return None
-    plan, names = planning.draft_plan(Encoder("indexed"), census, job)
+    plan, names = planning.draft_plan(Encoder("indexed", width=data.X.shape[1]), census, job)
     targets, outputs = Targets(plan.labelling, names, learning=True, skip_bad_rows=False), plan.outputs(len(names))
     targets.check_class_weights()
     rows = targets.apply(rows)

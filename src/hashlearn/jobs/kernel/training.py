@@ -51,7 +51,7 @@ def _train_afresh(job: Job) -> Trained:
         learn = perceive if plan.gives_scores else _regress if plan.task == "regression" else _classify
         model, report = learn(plan, names, settled, examples, job)
     if isinstance(kernel, Precomputed):
-        model.kernel = Precomputed()
+        model.kernel, model.plan = Precomputed(), replace(model.plan, encoder=replace(encoder, width=len(kernel.gram)))
     return Trained(model, {"rows": examples.rows} | report | examples.notes)
 
 

@@ -1,5 +1,6 @@
 """One online pass: from a stream of Rows to a changed model."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -23,6 +24,12 @@ from hashlearn.parallel import has_spare_threads, ordered_map
 from hashlearn.read.rows import Rows
 from hashlearn.settings import PERCEPTRONS
 
+_ROWS_OF_A_CLASS = 100
+_SORTED = (
+    "the rows are sorted by label, so an online pass has mostly learned the last class, whatever its loss says; "
+    "shuffle them, or use the default solver"
+)
+
 
 class OnlinePass:
     def __init__(self, model: Model, job: Job) -> None:
@@ -33,6 +40,7 @@ class OnlinePass:
         self._before = self._learner.state.sums.copy()
         self._first_row, self._mistakes = model.rows, self._learner.state.counts[MISTAKES]
         self._has_offsets = False
+        self._label_changes, self._last_label = -1, math.nan
         self.groups: dict[str, None] = {}  # the columns or namespaces that it has met
 
     @property
@@ -49,7 +57,13 @@ class OnlinePass:
             name: loss,
             **self.findings(),
             **self.tally.report(),
+            **({"warning": _SORTED} if self._are_labels_sorted else {}),
         }
+
+    @property
+    def _are_labels_sorted(self) -> bool:
+        is_one_pass = (self._job.settings.passes or 1) == 1
+        return is_one_pass and 0 < self._label_changes < len(self.model.names) <= self.tally.rows // _ROWS_OF_A_CLASS
 
     def findings(self, *, has_separated: bool = False) -> dict[str, float]:
         rule, state = self._learner.rule, self._learner.state
@@ -126,6 +140,8 @@ class OnlinePass:
         plan, saving, counts = self.model.plan, self._job.saving, self._learner.state.counts
         for rows in map(self.targets.apply, stream):
             self.tally.add(rows)
+            self._label_changes += int(np.count_nonzero(np.diff(rows.labels, prepend=self._last_label)))
+            self._last_label = rows.labels[-1] if len(rows) else self._last_label
             self.groups.update(dict.fromkeys(rows.group_names))
             self._has_offsets |= plan.gives_scores and bool(rows.offsets.any())
             if plan.labelling.downsample < 1:

@@ -72,7 +72,7 @@ class Passes:
         _ = model.table  # built once, before the threads ask for it
 
         def score(batch: Batch, block: Block) -> Scored:
-            margins = model.score(block)
+            margins = model.block_margins(block)
             return Scored(batch, np.diff(block.starts), margins, model.clipped(margins))
 
         self._sweep(score, lambda scored: scored)

@@ -9,14 +9,14 @@ import numpy as np
 from hashlearn.errors import InputError
 from hashlearn.model.model import Model
 from hashlearn.read.data import Data, Files
-from hashlearn.read.memory import InMemory, as_paths, is_frame, is_records, is_texts, table_of_columns
+from hashlearn.read.memory import InMemory, as_paths, is_frame, is_matrix, is_records, is_texts, table_of_columns
 from hashlearn.read.rows import WORD_CODES
 from hashlearn.settings import Reading
 
 
-def as_data(model: Model, X: Any, reading: Reading | None = None) -> Data:
+def as_data(model: Model, X: Any) -> Data:
     """Paths, a frame, a dict of columns, a matrix, or a list of dicts or of texts."""
-    encoder, reading = model.plan.encoder, reading or Reading()
+    encoder, reading = model.plan.encoder, Reading()
     if paths := as_paths(X, strings_are_paths=len(encoder.fields) != 1):
         return Files(paths, reading)
     if hasattr(X, "tocsr"):
@@ -29,6 +29,8 @@ def as_data(model: Model, X: Any, reading: Reading | None = None) -> Data:
         X = np.asarray(X)
         if X.ndim != 2 or X.dtype.kind not in "fiub":
             raise InputError("the data must be paths, a frame, a numeric matrix, or a list of dicts or of texts")
+    if is_matrix(X):
+        encoder.check_width(X.shape[1], "X")
     return InMemory(X, reading)
 
 
