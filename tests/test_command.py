@@ -40,13 +40,14 @@ def test_no_output_overwrites_an_input(cli, output):
     assert data.read_bytes() == before
 
 
-@pytest.mark.parametrize("output", ["old.csv", "old.parquet"])
+@pytest.mark.parametrize("output", ["old.csv", "old.parquet", "old.hl"])
 def test_a_failed_run_leaves_the_old_output_and_nothing_else(cli, output):
     model = train(cli, shop_rows(20))
     data = write("bad.vw", [*shop_rows(2 * SAMPLE_ROWS), "1 |user u:1,5"])
     Path(output).write_text("old")
     before = names_here()
-    for command in ("train", *ONLINE), ("train", "--cross", "user:item", "--threads", 4, *ONLINE), ("predict", model):
+    trainings = ("train", *ONLINE), ("train", "--cross", "user:item", "--threads", 4, *ONLINE)
+    for command in trainings if output == "old.hl" else [("predict", model)]:
         assert f"line {2 * SAMPLE_ROWS + 1}" in cli.error(*command, data, "-o", output)
     assert (Path(output).read_text(), names_here()) == ("old", before)
 

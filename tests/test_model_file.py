@@ -67,4 +67,4 @@ def test_a_slot_outside_the_table_is_refused(saved):
 
 
 def test_data_given_as_the_model_is_refused(cli, saved):
-    assert "m.vw: this is not a hashlearn model" in cli.error("predict", "m.vw", saved)
+    assert "m.vw: this is not a hashlearn model" in cli.error("predict", "m.vw", "m.vw")

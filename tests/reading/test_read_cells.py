@@ -61,7 +61,7 @@ def test_spellings_of_numbers(spelled, mark, value):
     ("state", "spellings"),
     [
         (cell.MISSING, ["", " ", "?", "NA", "n/a", "NaN", "null", "NULL", "None", "<NA>", "#N/A", "\\N", "-"]),
-        (cell.UNREADABLE, ["0x1F", "1_000", "1e", "e5", ".", "+", "1.2.3", "12 34", "1,23,4", "5kg", "--5", "１"]),
+        (cell.UNREADABLE, ["0x1F", "1_000", "1e", "e5", "..", "+", "1.2.3", "12 34", "1,23,4", "5kg", "--5", "１"]),
         (cell.INFINITE, ["inf", "-Infinity", "12e34567", "1e39", "1e99999999999999999999999"]),
         (cell.AMBIGUOUS, ["1,234", "-12,000"]),
         (cell.IDENTIFIER, ["007", "0000000001", "18446744073709551615", "9007199254740993"]),

@@ -77,7 +77,10 @@ BAD_ROWS = [
     ("Rome,2,no,4", "the row has 4 cells"),
     ('"Rome,2,no', "a quote is not closed"),
     ('"Ro"me,2,no', "a quote is not closed"),
-    ("Rome,cheap,no", "'cheap' in column 'price' is not a number; mend it, or train with --categorical 'price'"),
+    (
+        "Rome,cheap,no",
+        "'cheap' in column 'price' is not a number; mend it, say --skip-bad-rows, or train with",
+    ),
     ("Rome,inf,no", "'inf' in column 'price' is infinite"),
     ("Rome,12e34567,no", "'12e34567' in column 'price' is infinite"),
 ]

@@ -233,7 +233,7 @@ def test_one_row_equals_the_batch_for_many_classes_amounts_and_lists():
         ({"price": float("inf")}, "infinite"),
         ({"day": "soon"}, "not a date"),
         ({"city": ["a"]}, "holds lists here"),
-        ({"base": None}, "the offset 'None' is missing"),
+        ({"base": None}, "the offset '' is missing"),
     ],
 )
 def test_one_bad_row_is_refused(change, cause):

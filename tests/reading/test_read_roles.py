@@ -44,7 +44,7 @@ def test_roles_are_inferred(values, role):
     ("values", "cause"),
     [
         ([*range(100), "oops"], "row 101: 'oops'"),
-        ([*range(100), *["unknown"] * 30], "row 101: 'unknown'"),
+        ([*range(100), *["refused"] * 30], "row 101: 'refused'"),
         (["2024-01-31"] * 100 + ["2024-02-30"], "row 101: '2024-02-30'"),
         ([f"${row}.50" for row in range(100)], "amounts with a sign"),
         ([f"{row}%" for row in range(100)], "amounts with a sign"),

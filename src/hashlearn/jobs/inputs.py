@@ -50,4 +50,4 @@ def with_labels(model: Model, data: Data, y: Any, weights: Any, offsets: Any) ->
         numbers: dict[str, Any] = {name: each.astype(np.float64) for name, each in arrays.items()}
     except (TypeError, ValueError) as error:
         raise InputError(f"amounts, weights and offsets must be numbers ({error})") from None
-    return replace(data, label_text=lambda row: str(spelled[row]), **numbers)
+    return replace(data, label_text=spelled.item if len(spelled) else str, **numbers)
