@@ -23,5 +23,6 @@ class Block(NamedTuple):
 def row_of(block: Block, row: int) -> tuple[U32, F32, U32]:
     """A row's slots, its values, and as many slots from further on, to prefetch."""
     start, end = block.starts[row], block.starts[row + 1]
-    ahead = min(max(LOOKAHEAD, end - start), len(block.slots) - end)
+    # The online loop asks for some cells late in a row, and needs them at the start of a later one.
+    ahead = min(max(LOOKAHEAD, end - start + min(end - start, LOOKAHEAD)), len(block.slots) - end)
     return block.slots[start:end], block.values[start:end], block.slots[start + ahead : end + ahead]
