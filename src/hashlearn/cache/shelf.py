@@ -1,6 +1,7 @@
 """Lists of arrays, kept in memory up to a budget and in one file beyond it."""
 
 import errno
+import mmap
 import os
 import shutil
 import tempfile
@@ -20,9 +21,9 @@ from hashlearn.native.intrinsics import trailing_zeros
 from hashlearn.native.jit import kernel, u64
 
 Arrays = list[NDArray[Any]]
-# Where an entry starts in the file, and for each array its type, its length, and how many of its items differ from
-# its usual value (or -1 if it is stored whole).
-Entry = tuple[int, list[tuple[str, int, int]]]
+# For each array its type, its length, and how many of its items differ from its usual value (or -1 if it is whole).
+Layout = list[tuple[str, int, int]]
+Entry = tuple[int, Layout]  # with where it starts in the file
 
 _ALIGNMENT = 64
 _WHOLE = -1
@@ -47,6 +48,7 @@ class Shelf:
         self.file: BinaryIO | None = None
         self.stored = 0  # bytes in the file
         self._usual = dict(enumerate(usual))
+        self._scratch: BinaryIO | None = None  # the file, unless it is one that others will read
         self._held: list[Arrays] = []
         self._room = memory
         self._adding = threading.Lock()
@@ -65,7 +67,7 @@ class Shelf:
                 return len(self._held) - 1
             if self.file is None:
                 # It has no name, so no way of exiting can leave it behind.
-                self.file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+                self.file = self._scratch = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
                 while self._held:
                     self._write(self._held.pop(0))
             self._write(arrays)
@@ -76,9 +78,9 @@ class Shelf:
         require(conforms(entries, list[Entry]))
         for start, layout in entries:
             for position, (kind, length, unusual) in enumerate(layout):
-                is_squeezed = self._usual.get(position) is not None
+                is_squeezed = self._usual.get(position) is not None and unusual != _WHOLE
                 require(kind in _KINDS, 0 <= unusual <= length if is_squeezed else unusual == _WHOLE < length)
-            require(0 <= start <= size - sum(_aligned(each) for part in layout for each in _sizes(*part)))
+            require(0 <= start <= size - _stored_size(layout))
         self.file, self.entries = os.fdopen(os.dup(file.fileno()), "rb"), entries
         self._unchecked, self._check, self._name = set(range(len(entries))), check, file.name
 
@@ -115,6 +117,16 @@ class Shelf:
             arrays.append(array)
         return arrays
 
+    def discard(self, number: int) -> None:
+        """Give back the disk of an entry that will not be read again. Its pages are then the next to be written."""
+        if self.file is None or self.file is not self._scratch:
+            return
+        start, layout = self.entries[number]
+        first, end = start + -start % mmap.PAGESIZE, start + _stored_size(layout)
+        if size := max(end - first, 0) // mmap.PAGESIZE * mmap.PAGESIZE:
+            with suppress(AttributeError, OSError), mmap.mmap(self.file.fileno(), size, offset=first) as pages:
+                pages.madvise(mmap.MADV_REMOVE)  # only Linux can, and not on every file system
+
     def has_room(self, more: float) -> bool:
         return more <= shutil.disk_usage(self.folder).free
 
@@ -139,14 +151,9 @@ class Shelf:
         assert self.file is not None
         layout, parts = [], []
         for position, array in enumerate(arrays):
-            if (usual := self._usual.get(position)) is None:
-                layout.append((array.dtype.str, len(array), _WHOLE))
-                parts.append(array)
-                continue
-            rest, bits = recycled(len(array), array.dtype.type), np.empty(-(-len(array) // 64), np.uint64)
-            unusual = _squeeze(array, array.dtype.type(usual), rest, bits)
+            unusual, pieces = _squeezed(array, self._usual.get(position))
             layout.append((array.dtype.str, len(array), unusual))
-            parts += [rest[:unusual], bits]
+            parts += pieces
         try:
             for part in parts:
                 self.file.write(part.data)
@@ -160,8 +167,21 @@ class Shelf:
         self.stored += sum(_aligned(part.nbytes) for part in parts)
 
 
+def _squeezed(array: NDArray[Any], usual: float | None) -> tuple[int, Arrays]:
+    """How many items are unusual; and those, with a bit for each item. Where most are, it stays whole."""
+    if usual is None or 2 * np.count_nonzero(array != usual) > len(array):
+        return _WHOLE, [array]
+    rest, bits = recycled(len(array), array.dtype.type), np.empty(-(-len(array) // 64), np.uint64)
+    unusual = _squeeze(array, array.dtype.type(usual), rest, bits)
+    return unusual, [rest[:unusual], bits]
+
+
 def _aligned(size: int) -> int:
     return size + -size % _ALIGNMENT
+
+
+def _stored_size(layout: Layout) -> int:
+    return sum(_aligned(each) for part in layout for each in _sizes(*part))
 
 
 def _sizes(kind: str, length: int, unusual: int) -> list[int]:

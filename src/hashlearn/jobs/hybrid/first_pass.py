@@ -1,11 +1,13 @@
 """One sweep over the shuffled cache that numbers the Blocks, measures their features and learns online."""
 
 import math
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hashlearn.cache.blocks import BlockShelf
 from hashlearn.cache.rows import RowCache
 from hashlearn.cache.shelf import Shelf
 from hashlearn.features.block import Block
@@ -26,6 +28,7 @@ from hashlearn.learn.sweep import Batches
 from hashlearn.model.model import Model
 from hashlearn.model.weights import Snapshot
 from hashlearn.parallel import has_spare_threads
+from hashlearn.read.rows import Rows
 from hashlearn.team import Understudy
 
 
@@ -38,19 +41,26 @@ class FirstPass(NamedTuple):
 def shelf_for_blocks(counted: Counted, cache: RowCache, job: Job) -> Shelf | None:
     """Finished Blocks make a pass twice as quick. They are kept unless crosses make them too many."""
     if counted.block_bytes <= (memory := caching.memory_for(job.data)):
-        return Shelf(memory, folder=job.cache_folder)
+        return BlockShelf(memory, job.cache_folder)
     if counted.features <= 2 * cache.features and cache.shelf.has_room(1.5 * counted.block_bytes):
-        return Shelf(0, folder=job.cache_folder)
+        return BlockShelf(0, job.cache_folder)
     return None
 
 
 def first_pass(
-    job: Job, examples: Examples, names: Names, numbering: Numbering, shelf: Shelf | None, online: bool
+    job: Job,
+    examples: Examples,
+    names: Names,
+    numbering: Numbering,
+    shelf: Shelf | None,
+    online: bool,
+    *,
+    consume: bool = False,
 ) -> FirstPass:
-    """With a `shelf`, the finished Blocks are kept on it."""
+    """With a `shelf`, the finished Blocks are kept on it. They may then `consume` the cache's disk as they go."""
     plan, racing = examples.plan, job.settings.hogwild
     contrast = plan.contrasts and job.settings.chooses_l2
-    moments, places = Moments(numbering.size, plan.outputs(len(names)), contrast=contrast), []
+    moments, places = Moments(numbering.size, plan.outputs(len(names)), contrast=contrast), list[int]()
     state = plan.fresh_state(len(names), numbering.size + 1) if online else None
     learner = None if state is None else OnlineLearner(plan.make_loss(), plan.make_rule(), plan.start, state)
 
@@ -60,11 +70,16 @@ def first_pass(
             learner.learn_racing(block)
         return block, -1 if shelf is None else shelf.add(list(block))
 
+    def batches() -> Iterator[Rows]:
+        for number in np.random.default_rng(plan.seed).permutation(len(examples)).tolist():
+            yield examples[number]
+            if consume and shelf is not None and state is not None and places:  # or Ctrl-C would need the cache
+                examples.cache.shelf.discard(number)
+
     measuring = Understudy()
-    order = np.random.default_rng(plan.seed).permutation(len(examples)).tolist()
     job.progress.stage("learning" if online else "measuring", examples.cache.rows)
     try:
-        with closing(examples.map(prepare, map(examples.__getitem__, order), job.threads)) as prepared:
+        with closing(examples.map(prepare, batches(), job.threads)) as prepared:
             for block, place in prepared:
                 measuring.do(moments.add, block, in_background=online and has_spare_threads(job.threads))
                 if learner and not racing:

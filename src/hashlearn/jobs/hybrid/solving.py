@@ -43,13 +43,14 @@ def solve(job: Job, cache: RowCache, plan: Plan, names: Names) -> Trained:
         if shelf is not None:
             stack.callback(shelf.close)
         online, size = start is None and job.solver == "hybrid", survey.numbering.size
-        blocks, moments, learned = first_pass(job, replace(examples, plan=plan), names, survey.numbering, shelf, online)
+        examples = replace(examples, plan=plan)
+        blocks, moments, learned = first_pass(job, examples, names, survey.numbering, shelf, online, consume=True)
+        if shelf is not None:
+            cache.close()
         start = start or (averaged(learned, size, Pool(), survey) if learned else survey.zero())
         sizes = moments.sizes(Pool(), survey.shape.saturates)
         del moments, learned
-        if shelf is not None:
-            cache.close()
-            survey = survey if watch else survey.without_lookup()
+        survey = survey if watch or shelf is None else survey.without_lookup()
         sweeper = Sweeper(size, survey.outputs, survey.numbering.hot, len(blocks), team)
         problem = Problem(blocks, sizes, survey.outputs, sweeper, team, job.cluster)
         model, report = Descent(job, plan, names, survey, problem, watch, checkpoint).run(start)

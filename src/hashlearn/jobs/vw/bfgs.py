@@ -10,6 +10,7 @@ import numpy as np
 
 from hashlearn.arrays import F32, U32
 from hashlearn.cache.batches import only_usable
+from hashlearn.cache.blocks import BlockShelf
 from hashlearn.cache.shelf import Shelf
 from hashlearn.cluster.communicator import Alone
 from hashlearn.features.block import Block
@@ -66,7 +67,10 @@ def minimise(passes: Passes) -> tuple[VwModel, int]:
     if sample is None or not numbering.size:
         return model, 1
     with ExitStack() as stack:
-        shelf, team = stack.enter_context(closing(Shelf(MEMORY))), stack.enter_context(closing(Team(passes.threads)))
+        shelf, team = (
+            stack.enter_context(closing(BlockShelf(MEMORY))),
+            stack.enter_context(closing(Team(passes.threads))),
+        )
         weights, taken = _solve(passes, numbering, sample, shelf, team)
     return _with_weights(model, numbering.slots, weights[numbering.numbers]), taken
 
