@@ -16,7 +16,7 @@ from hashlearn.learn.margins import margins_of_one
 from hashlearn.model.one_line import ROOM, quick_for_indices, quick_for_vw
 from hashlearn.native.intrinsics import PADDING, bytes_equal
 from hashlearn.native.jit import i64, inline, kernel, specialised, u32
-from hashlearn.read.cells import NUMBER, WAY, Atoms, cell_bounds, read_cells
+from hashlearn.read.cells import NUMBER, WAY, Atoms, Tile, cell_bounds, read_cells
 from hashlearn.read.chunks import append_positions, first_bits
 from hashlearn.read.encoder import Request
 from hashlearn.read.lines import rows_from_one
@@ -57,6 +57,7 @@ class _Buffers(NamedTuple):
 
     edges: U32
     zero: I64  # the one row starts at edge 0, and has no bags to leave room for
+    tile: Tile
     atoms: Atoms
     features: Features
     slots: U32
@@ -157,7 +158,7 @@ def _buffers(model: "Model", columns: int) -> tuple[_Buffers, _Crossing | None, 
     )
     slots, values = np.zeros(expanded, np.uint32), np.zeros(expanded, np.float32)
     edges, zero = np.zeros(columns + 80, np.uint32), np.zeros(1, np.int64)
-    own = _Buffers(edges, zero, Atoms.empty(columns, 1), features, slots, values, np.zeros(model.outputs))
+    own = _Buffers(edges, zero, Tile.empty(), Atoms.empty(columns, 1), features, slots, values, np.zeros(model.outputs))
     return own, crossing, texts
 
 
@@ -221,7 +222,7 @@ def _score(
 ) -> float:
     """The first margin, or NaN if the row needs more care."""
     cells = Cells(text, own.edges, own.zero, 1)
-    if not _split(text, columns, own.edges) or read_cells(cells, ways, i64(NO_DECIMAL_MARK), own.atoms):
+    if not _split(text, columns, own.edges) or read_cells(cells, ways, i64(NO_DECIMAL_MARK), own.tile, own.atoms):
         return np.nan
     assemble(own.atoms, shapes, own.zero, own.features)
     if texts is not None:

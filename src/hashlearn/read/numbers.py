@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from hashlearn.arrays import U8
-from hashlearn.native.intrinsics import choose_float, load_word, multiply_add, trailing_zeros
+from hashlearn.native.intrinsics import choose, choose_float, load_word, multiply_add, trailing_zeros
 from hashlearn.native.jit import f64, i64, inline, outline, u64
 
 PLUS, MINUS, POINT, COMMA, ZERO, LOWER_E = b"+-.,0e"
@@ -90,6 +90,12 @@ def times_ten_to(digits: int, power: int) -> float:
 
 
 @inline
+def ten_to_a_few(power: int) -> float:
+    """Up to 7, without a table, so that it vectorises."""
+    return choose_float(power & 1, 10.0, 1.0) * choose_float(power & 2, 100.0, 1.0) * choose_float(power & 4, 1e4, 1.0)
+
+
+@inline
 def _separator(text: U8, at: int, thousands: int) -> int:
     """How many bytes the thousands separator at `at` takes, or 0. A space may be of the kinds that do not break."""
     word = i64(load_word(text, at))
@@ -135,12 +141,15 @@ def parse_number(text: U8, start: int, limit: int, point: int, thousands: int) -
 
 @inline
 def plain_decimal(text: U8, start: int, end: int) -> float:
-    """What `parse_number` makes of a token like -12.345, with no branch on its sign; or NaN for any other form."""
+    """What `parse_number` makes of a token like -12.345, with no branch on its sign; or NaN for rarer forms."""
     is_negative = i64(text[u64(start)] == MINUS)
-    whole, count = leading_digits(text, start + is_negative)
-    point = start + is_negative + count
-    if count == 0 or point >= end or text[u64(point)] != POINT:
+    first = start + is_negative
+    whole, too_many, point = append_digits(text, first, u64(0))
+    if point == first or too_many:
         return np.nan
+    if point >= end or text[u64(point)] != POINT:
+        is_plain = (point == end) & (text[u64(first)] != ZERO) & (whole < u64(1 << 53))
+        return f64(choose(is_negative, -i64(whole), i64(whole))) if is_plain else np.nan
     digits, left_out, stop = append_digits(text, point + 1, whole)
     value = times_ten_to(digits, left_out - (stop - point - 1))
     return choose_float(is_negative, -value, value) if stop == end else np.nan
@@ -165,11 +174,15 @@ def _longer_number(text: U8, start: int, end: int) -> float:
 
 
 @inline
-def folded_word(text: U8, start: int, end: int) -> int:
+def fold(word: int, length: int) -> int:
     """A token of at most eight bytes with its letters in lower case, to compare with `packed` words. Otherwise 0."""
-    unused = u64(64 - 8 * min(max(end - start, 1), 8))
-    word = (load_word(text, start) | u64(0x2020202020202020)) << unused >> unused
-    return i64(word) if 0 < end - start <= 8 else 0
+    half = u64(4) * min(u64(length), u64(8))
+    return choose(u64(length) <= u64(8), i64((word | u64(0x2020202020202020)) & ~(~u64(0) << half << half)), 0)
+
+
+@inline
+def folded_word(text: U8, start: int, end: int) -> int:
+    return fold(load_word(text, start), end - start)
 
 
 def packed(word: str) -> int:
