@@ -22,7 +22,7 @@ Mask = NDArray[np.bool_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 _RECYCLED_BYTES = range(1 << 17, 1 << 25)
-_SPARES = 3 * min(os.cpu_count() or 1, 32)  # of each size; every thread has a few in flight
+_SPARES = 5 * min(os.cpu_count() or 1, 32)  # of each size; every thread has a few in flight
 _spare: defaultdict[int, deque[mmap.mmap]] = defaultdict(lambda: deque(maxlen=_SPARES))
 
 

@@ -25,7 +25,8 @@ def joined(parts: Sequence[Rows]) -> Rows:
     whole: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     groups = None if parts[0].groups is None else np.concatenate([part.feature_groups for part in parts])
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    return Rows(starts, **whole, place=str, label_text=str, groups=groups, group_names=parts[-1].group_names)
+    whole |= {"group_names": parts[-1].group_names, "hashes_below": max(part.hashes_below for part in parts)}
+    return Rows(starts, **whole, place=str, label_text=str, groups=groups)
 
 
 def taken(rows: Rows, chosen: I64) -> Rows:

@@ -35,6 +35,7 @@ class RowCache:
     features: int = 0
     notes: dict[str, Any] = field(default_factory=dict)  # about the rows that were left out
     group_names: tuple[str, ...] = ()
+    _hashes_below: int = 0  # stays 0 if the cache was reopened
     _batcher: Batcher = field(default_factory=Batcher)
     _writer: Understudy = field(default_factory=Understudy)
 
@@ -77,6 +78,7 @@ class RowCache:
             skipped=np.zeros(len(labels), np.bool_),
             groups=groups[0].astype(np.int32) if groups else None,
             group_names=self.group_names,
+            hashes_below=self._hashes_below or 1 << 32,
             size=len(labels),
         )
 
@@ -92,6 +94,7 @@ class RowCache:
         sizes = np.diff(batch.starts).astype(np.uint32)
         groups = [] if batch.groups is None else [batch.groups.astype(np.min_scalar_type(-len(batch.group_names) - 1))]
         self.shelf.add([sizes, batch.hashes, batch.values, batch.labels, batch.weights, batch.offsets, *groups])
+        self._hashes_below = max(self._hashes_below, batch.hashes_below)
         self.rows += len(batch)
         self.features += len(batch.hashes)
 

@@ -29,7 +29,7 @@ class Dense(NamedTuple):
         return self.matrix @ (weights[self.numbers] * self.signs).astype(self.matrix.dtype, copy=False)
 
     def add_gradient(self, gradient: F32, pulls: Any) -> None:
-        by_column = self.signs * (self.matrix.T @ pulls)
+        by_column = self.signs * (pulls.T @ self.matrix).T
         _add_at(gradient, self.numbers.ravel(), by_column.astype(np.float32, copy=False).ravel())
 
 
