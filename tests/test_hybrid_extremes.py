@@ -70,3 +70,14 @@ def test_validation_takes_the_offset_into_account():
     assert Regressor(validate=(X, y + 40, offset)).fit(X, y + 40, offset=offset).report_["validation_rmse"] < 0.32
     with pytest.raises(InputError, match="offset"):
         Regressor(validate=(X, y + 40)).fit(X, y + 40, offset=offset)
+
+
+def test_rare_features_with_heavy_tails_are_not_trusted_at_sizes_that_they_have_not_shown():
+    random = np.random.default_rng(0)
+    rows, ids = 8000, random.integers(1, 40_000, (8000, 20))
+    signal = random.normal(size=rows)
+    y = signal > random.logistic(size=rows)
+    values = np.column_stack([signal, random.lognormal(0, 2.5, ids.shape)])
+    X = sparse.csr_array((values.ravel(), np.pad(ids, ((0, 0), (1, 0))).ravel(), np.arange(rows + 1) * 21))
+    fitted = hashlearn.Classifier().fit(X[:6000], y[:6000])
+    assert log_loss(y[6000:], fitted.predict_proba(X[6000:])) < 1.02 * np.log(2)

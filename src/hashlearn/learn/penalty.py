@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashlearn.arrays import F32, F64, Mask
+from hashlearn.arrays import F64, Mask
 from hashlearn.cluster.communicator import Communicator, summed
 from hashlearn.features.block import Block
 from hashlearn.learn.dense import dense_if_quicker
 from hashlearn.learn.lbfgs import Minimiser
-from hashlearn.learn.moments import Moments
+from hashlearn.learn.moments import Moments, Sizes
 from hashlearn.learn.numbering import Numbering
 from hashlearn.learn.objective import Objective, Penalty, Problem, Weights
 from hashlearn.learn.pooling import Pool
@@ -27,6 +27,7 @@ _SMALL_WORK = 5_000_000  # but only while a pass over all of them stays below th
 _COMMON_FACTOR, _FAMILY_FACTOR = 4.0, 10.0
 _GAIN_TO_WEAKEN, _GAIN_TO_STRENGTHEN = 2e-3, 2e-4  # shares of the held-out loss; a weaker penalty converges slower
 _MOST_STEPS = 14
+_RARE_ROWS, _USUAL_SHARE = 30, 0.999
 _TOLERANCE, _MOST_PASSES = 1e-4, 25
 
 
@@ -74,7 +75,7 @@ class PenaltySearch:
                 for block in batch.written() if isinstance(batch, Sequences) else [batch]:
                     moments.add(block)
             sizes = moments.sizes(Pool(cluster), shape.saturates)
-            self._held_out.append([[_within(block, sizes.largest)] for block in folds[held]])
+            self._held_out.append([[_within(block, sizes)] for block in folds[held]])
             batches = [
                 [each if isinstance(each, Sequences) else dense_if_quicker(each, numbering.size, shape.outputs)]
                 for each in blocks
@@ -89,7 +90,8 @@ class PenaltySearch:
         for _ in range(3 if len(present) > 1 else 0):
             before = best.held_out_loss
             for family in present[::-1]:
-                best, shift = self._walk(first, best, np.arange(len(first.l2)) == family, _FAMILY_FACTOR)[0], 1.0
+                best, _ = self._walk(first, best, np.arange(len(first.l2)) == family, _FAMILY_FACTOR)
+            shift = shift if best.held_out_loss == before else 1.0
             if not best.held_out_loss < 0.98 * before:  # only a large gain can have changed what the others want
                 break
         return np.array([float(f"{each:.3g}") for each in best.l2 * shift]), best.fits[0]
@@ -127,9 +129,16 @@ def _work(block: Block | Sequences) -> int:
     return _work(block.others) + WALK_COST * len(_weights(block)) if isinstance(block, Sequences) else len(block.slots)
 
 
-def _within(block: Any, largest: F32) -> Any:
-    """One wild value among the held-out rows would otherwise call for a penalty that erases every weight."""
+def _within(block: Any, sizes: Sizes) -> Any:
+    """One wild value among the held-out rows would otherwise call for a penalty that erases every weight.
+
+    But a rare feature has not shown its range, and the harm that its larger values do must count.
+    """
     if isinstance(block, Sequences):
-        return block._replace(others=_within(block.others, largest))
-    limits = np.minimum(largest[block.slots], np.float32(1e38)) * np.float32(3)
+        return block._replace(others=_within(block.others, sizes))
+    limits = np.minimum(sizes.largest[block.slots], np.float32(1e38)) * np.float32(3)
+    if len(beyond := np.flatnonzero(np.abs(block.values) > limits)):
+        numbers, usual = block.slots[beyond], np.quantile(np.abs(block.values), _USUAL_SHARE, method="lower")
+        is_rare = sizes.length[numbers] < sizes.typical[numbers] * math.sqrt(_RARE_ROWS * block.weights.mean())
+        limits[beyond[is_rare]] = np.maximum(limits[beyond[is_rare]], usual)
     return block._replace(values=np.clip(block.values, -limits, limits))
