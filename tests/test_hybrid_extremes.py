@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -79,5 +80,5 @@ def test_rare_features_with_heavy_tails_are_not_trusted_at_sizes_that_they_have_
     y = signal > random.logistic(size=rows)
     values = np.column_stack([signal, random.lognormal(0, 2.5, ids.shape)])
     X = sparse.csr_array((values.ravel(), np.pad(ids, ((0, 0), (1, 0))).ravel(), np.arange(rows + 1) * 21))
-    fitted = hashlearn.Classifier().fit(X[:6000], y[:6000])
+    fitted = Classifier().fit(X[:6000], y[:6000])
     assert log_loss(y[6000:], fitted.predict_proba(X[6000:])) < 1.02 * np.log(2)

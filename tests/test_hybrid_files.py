@@ -13,6 +13,7 @@ from test_hybrid import write_clicks
 
 import hashlearn
 from hashlearn.cache import batches, shelf
+from hashlearn.cache.blocks import BlockShelf
 from hashlearn.learn.objective import Objective
 
 
@@ -29,6 +30,24 @@ def on_disk(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(shelf, "scratch_folder", lambda: tmp_path / "scratch")
     return lambda: monkeypatch.setattr("hashlearn.jobs.caching.MEMORY", 20_000)
+
+
+def test_a_shelf_gives_up_an_entry_without_harm_to_its_neighbours(tmp_path):
+    random, kept = np.random.default_rng(0), BlockShelf(0, tmp_path)
+    blocks = [
+        [np.arange(n + 1), random.integers(1 << 30, size=n, dtype=np.uint32), random.choice(values, n).astype("f4")]
+        for n, values in [(5001, [1, -1, -1, 2.5]), (90_001, [0.5, -7]), (3, [1]), (5001, [1, -1])]
+    ]
+    for block in blocks:
+        kept.add(block)
+    before = os.fstat(kept.file.fileno()).st_blocks
+    kept.discard(1)
+    kept.discard(2)
+    assert os.fstat(kept.file.fileno()).st_blocks < before / 4
+    for number in 0, 3, 0:
+        for got, given in zip(kept[number], blocks[number], strict=True):
+            np.testing.assert_array_equal(got, given)
+    kept.close()
 
 
 def test_a_shelf_gives_back_what_it_was_given(tmp_path):

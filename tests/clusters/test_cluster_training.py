@@ -73,7 +73,10 @@ def test_validation_rows_count_even_where_their_features_lie_on_another_shard(cl
     assert report["validation_log_loss"] == pytest.approx(report["log_loss"], rel=1e-5)
 
 
-def test_an_empty_shard_and_a_class_that_the_sample_never_shows(cli):
+@pytest.mark.parametrize("memory", [1 << 27, 1000])
+def test_an_empty_shard_and_a_class_that_the_sample_never_shows(cli, monkeypatch, memory):
+    monkeypatch.setattr("hashlearn.jobs.caching.MEMORY", memory)  # on disk, the first shard has to be read again
+    monkeypatch.setattr("hashlearn.cache.batches.BATCH_WORK", 10_000)
     lines = [f"{1 + row % 2} |x f{row % 2}_{row % 7}\n" for row in range(70_000)]
     Path("first.vw.gz").write_bytes(gzip.compress("".join(lines).encode()))
     Path("last.vw.gz").write_bytes(gzip.compress(b"3 |x late\n" * 50))

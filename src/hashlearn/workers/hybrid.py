@@ -13,7 +13,7 @@ from hashlearn.cache.shelf import Shelf
 from hashlearn.cluster.communicator import Alone, Communicator, gathered_json
 from hashlearn.errors import InputError
 from hashlearn.features.targets import Names
-from hashlearn.jobs import planning
+from hashlearn.jobs import caching, planning
 from hashlearn.jobs.hybrid import preparing, solving
 from hashlearn.jobs.hybrid.checkpoint import Checkpoint, read_checkpoint, writer_to
 from hashlearn.jobs.hybrid.descent import Descent
@@ -29,6 +29,7 @@ from hashlearn.learn.sweep import Sweeper
 from hashlearn.model.model import Model
 from hashlearn.model.plan import Plan
 from hashlearn.model.weights import Snapshot
+from hashlearn.read.data import Files
 from hashlearn.read.stream import Stream
 from hashlearn.workers.opening import Opening
 from hashlearn.workers.shard import Shard
@@ -73,7 +74,9 @@ class HybridShard(Shard):
         census = self._census(gathered_json(cluster, cache.census.to_json()))
         draft, names = planning.draft_plan(self.opening.plan.encoder, census, job)
         self._share_newest(cluster)
-        examples = preparing.with_idf(solving.examples_of(cache, draft, names, job), job)
+        if self.cache.shelf.has_gaps and not (self._prepared and self._prepared.assumed == _assumptions(draft, names)):
+            self._read_again()
+        examples = preparing.with_idf(solving.examples_of(self.cache, draft, names, job), job)
         if not (self._prepared and self._prepared.assumed == _assumptions(examples.plan, names)):
             self._prepare(examples, names, None, keeps_blocks=True)
         assert self._prepared is not None
@@ -107,16 +110,27 @@ class HybridShard(Shard):
         self._forget()
         super().close()
 
+    def _read_again(self) -> None:
+        self.close()
+        self.cache = caching.new_cache(self.job, self.job.data, self._blank_census())
+        request = planning.hybrid_request(self.opening.plan.encoder, self.job)
+        self._fill(self._stream(None, request), request, None)
+
     def _prepare_on_a_guess(self, learned: Model | None, keeps_blocks: bool) -> Names:
         job, names = self.job, self.opening.names
         if not self.opening.plan.is_text.any() and job.settings.class_weight != "balanced":  # those need all the counts
             with suppress(InputError):  # it may only be the guess that is wrong; if not, the meeting will tell
                 census = self._census([self.cache.census.to_json()])
                 plan, names = planning.draft_plan(self.opening.plan.encoder, census, job)
-                self._prepare(solving.examples_of(self.cache, plan, names, job), names, learned, keeps_blocks)
+                self._prepare(
+                    solving.examples_of(self.cache, plan, names, job), names, learned, keeps_blocks, consume=True
+                )
         return names
 
-    def _prepare(self, examples: Examples, names: Names, learned: Model | None, keeps_blocks: bool) -> None:
+    def _prepare(
+        self, examples: Examples, names: Names, learned: Model | None, keeps_blocks: bool, consume: bool = False
+    ) -> None:
+        """To `consume` the cache spares disk. It must then be read again if the guess was wrong."""
         self._forget()
         job, plan, outputs = self.job, examples.plan, examples.plan.outputs(len(names))
         assumed, counted = _assumptions(plan, names), preparing.count(examples, outputs, job)
@@ -124,7 +138,8 @@ class HybridShard(Shard):
         tuned = learned.plan if learned else planning.tune(plan, len(names), [counted.drawn], job)
         shelf = shelf_for_blocks(counted, self.cache, job) if keeps_blocks else None
         online = job.solver == "hybrid" and learned is None and self.newest is None
-        passed = first_pass(job, replace(examples, plan=tuned), names, numbering, shelf, online)
+        consume = consume and isinstance(job.data, Files) and not job.data.may_stall
+        passed = first_pass(job, replace(examples, plan=tuned), names, numbering, shelf, online, consume=consume)
         if job.solver == "hybrid" and not online:  # the others may have no checkpoint, and average
             state = tuned.fresh_state(len(names), numbering.size + 1)
             if learned and isinstance(snapshot := learned.learned, Snapshot):
