@@ -4,7 +4,7 @@ import numpy as np
 
 from hashlearn.arrays import U8
 from hashlearn.native.intrinsics import PADDING, load_word
-from hashlearn.native.jit import inline, kernel, u32, u64
+from hashlearn.native.jit import f64, inline, kernel, u32, u64
 
 IDENTITY = "murmur3-x86-32/splitmix64/1"
 
@@ -70,6 +70,12 @@ def mix(key: int) -> int:
     key = (key ^ (key >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> u64(27))) * u64(0x94D049BB133111EB)
     return key ^ (key >> u64(31))
+
+
+@inline
+def is_drawn(key: int, chance: float) -> bool:
+    """True for that share of all keys."""
+    return f64(mix(key) >> u64(11)) < chance * 2.0**53
 
 
 @inline

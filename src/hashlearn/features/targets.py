@@ -10,8 +10,8 @@ import numpy as np
 from hashlearn.arrays import F64, I64, Mask
 from hashlearn.errors import InputError, listed, quoted, suggestion
 from hashlearn.features.classes import Census, canonical, first_of_each, is_positive, number_in, place_among
-from hashlearn.hashing import mix
-from hashlearn.native.jit import f64, kernel
+from hashlearn.hashing import is_drawn
+from hashlearn.native.jit import kernel
 from hashlearn.read.rows import WORD_CODES, Rows
 from hashlearn.settings import MAX_CLASSES, Settings
 
@@ -213,5 +213,5 @@ def drop_negatives(rows: Rows, keep: float, seed: int, rows_before: int) -> Rows
 def _drop_negatives(targets: F64, weights: F64, keep: float, key: int) -> None:
     for row in range(len(targets)):
         key += weights[row] > 0 and not math.isnan(targets[row])
-        if targets[row] < 0 and f64(mix(key)) >= keep * 2.0**64:
+        if targets[row] < 0 and not is_drawn(key, keep):
             weights[row] = 0

@@ -7,7 +7,7 @@ slope below the threshold, it is learned only with the probability p = slope/thr
 from typing import Any, NamedTuple
 
 from hashlearn.arrays import F32, U32
-from hashlearn.hashing import mix
+from hashlearn.hashing import is_drawn
 from hashlearn.learn.losses import Loss, slope
 from hashlearn.learn.online import predict, update
 from hashlearn.learn.rules import WEIGHT, AdaGrad, Step
@@ -27,7 +27,7 @@ class Screened(NamedTuple):
 
     def update(self, loss: Loss, state: State, output: int, row: Any, scratch: Any, step: Step) -> float:
         chance = max(min(abs(step.slope) / _THRESHOLD, 1.0), _LEAST_CHANCE)
-        if f64(mix(state.counts[ROWS]) >> u64(11)) >= chance * 2.0**53:
+        if not is_drawn(state.counts[ROWS], chance):
             return 1.0
         rule, (slots, values, _) = AdaGrad(self.rate, self.damping), row
         whole = predict(rule, state.table, slots, values, slots[:0], scratch)
