@@ -49,6 +49,7 @@ from hashlearn.native.lanes import (
 )
 
 _LARGEST_GAIN = 1e30  # float32 can add these up for ever without overflow
+_LONG_ROW = 1024  # what is fetched for a longer one would be gone again before its turn
 _NEGLIGIBLE = 1e-4  # a rival class less likely than this is not worth an update
 
 
@@ -104,7 +105,7 @@ def _with_own_totals(state: State) -> State:
 def fetch_ahead(table: F32, ahead: U32, start: int, count: int) -> None:
     """Each loop over the row asks for a share of the cells to come, so that memory is kept busy throughout."""
     first = min(start, len(ahead) - count)  # at the row's end, ask for some twice rather than test each
-    for step in range(count if first >= 0 else 0):
+    for step in range(count if first >= 0 and len(ahead) < _LONG_ROW else 0):
         cell = CELL * i64(ahead[u64(first + step)])
         prefetch(table, cell)
         prefetch(table, cell + 3)  # it can straddle two cache lines
