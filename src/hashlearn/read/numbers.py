@@ -104,6 +104,18 @@ def _separator(text: U8, at: int, thousands: int) -> int:
     return i64(text[at] == thousands)
 
 
+@inline
+def _exponent(text: U8, at: int) -> tuple[int, int]:
+    """The one at `at`, and its end; or 0 and `at`."""
+    if text[u64(at)] | LOWER_CASE != LOWER_E:
+        return 0, at
+    is_negative = text[u64(at + 1)] == MINUS
+    first = at + 1 + (is_negative | (text[u64(at + 1)] == PLUS))
+    digits, _, end = append_digits(text, first, u64(0))
+    size = i64(min(digits, u64(1 << 40)))
+    return choose(is_negative, -size, size), end if end > first else at
+
+
 @outline
 def parse_number(text: U8, start: int, limit: int, point: int, thousands: int) -> tuple[float, int]:
     """The longest decimal number at `start`, and its end. With no number there, the end is `start`.
@@ -128,20 +140,14 @@ def parse_number(text: U8, start: int, limit: int, point: int, thousands: int) -
         at = end
     if seen == 0:
         return 0.0, start
-    if text[at] | LOWER_CASE == LOWER_E:
-        first = at + 1 + (text[at + 1] == MINUS or text[at + 1] == PLUS)
-        exponent, _, end = append_digits(text, first, u64(0))
-        if end > first:
-            shift = i64(min(exponent, u64(1 << 40)))
-            power += -shift if text[at + 1] == MINUS else shift
-            at = end
-    value = times_ten_to(digits, power)
+    exponent, at = _exponent(text, at)
+    value = times_ten_to(digits, power + exponent)
     return (-value if negative else value), at
 
 
 @inline
 def plain_decimal(text: U8, start: int, end: int) -> float:
-    """What `parse_number` makes of a token like -12.345, with no branch on its sign; or NaN for rarer forms."""
+    """What `parse_number` makes of a token like -12.345 or 1.5e-3, with no branch on signs; or NaN for rarer ones."""
     is_negative = i64(text[u64(start)] == MINUS)
     first = start + is_negative
     whole, too_many, point = append_digits(text, first, u64(0))
@@ -151,8 +157,9 @@ def plain_decimal(text: U8, start: int, end: int) -> float:
         is_plain = (point == end) & (text[u64(first)] != ZERO) & (whole < u64(1 << 53))
         return f64(choose(is_negative, -i64(whole), i64(whole))) if is_plain else np.nan
     digits, left_out, stop = append_digits(text, point + 1, whole)
-    value = times_ten_to(digits, left_out - (stop - point - 1))
-    return choose_float(is_negative, -value, value) if stop == end else np.nan
+    exponent, after = _exponent(text, stop)
+    value = times_ten_to(digits, exponent + left_out - (stop - point - 1))
+    return choose_float(is_negative, -value, value) if after == end else np.nan
 
 
 @inline
