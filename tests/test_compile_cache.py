@@ -26,7 +26,7 @@ class Package:
     def __init__(self, root):
         self.folder = root / "hashlearn"
         (self.folder / "native").mkdir(parents=True)
-        for name in "__init__.py", "atomic.py", "native/__init__.py", "native/cache.py", "native/jit.py":
+        for name in "__init__.py", "atomic.py", "errors.py", "native/__init__.py", "native/cache.py", "native/jit.py":
             shutil.copy(PACKAGE / name, self.folder / name)
         (self.folder / "caller.py").write_text(CALLER)
         self.add(1)

@@ -145,6 +145,6 @@ def test_names_may_hold_a_dot(clicks):
 
 
 def test_scoring_overwrites_no_column_that_differs_only_in_case(clicks):
-    model = Model(hashlearn.Classifier(solver="online", bits=18).fit("clicks.csv", "click").model_)
+    model = Model(hashlearn.Classifier(bits=18).fit("clicks.csv", "click").model_)
     with pytest.raises(hashlearn.InputError, match="already has a column 'Probability'"):
         model.transform(clicks.withColumn("Probability", clicks.hour))

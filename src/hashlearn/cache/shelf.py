@@ -169,8 +169,8 @@ class Shelf:
 
 
 def _squeezed(array: NDArray[Any], usual: float | None) -> tuple[int, Arrays]:
-    """How many items are unusual; and those, with a bit for each item. Where most are, it stays whole."""
-    if usual is None or 2 * np.count_nonzero(array != usual) > len(array):
+    """How many items are unusual; and those, with a bit for each item. Where nearly all are, it stays whole."""
+    if usual is None or np.count_nonzero(array != usual) > 0.75 * len(array):
         return _WHOLE, [array]
     rest, bits = recycled(len(array), array.dtype.type), np.empty(-(-len(array) // 64), np.uint64)
     unusual = _squeeze(array, array.dtype.type(usual), rest, bits)
