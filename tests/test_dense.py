@@ -93,6 +93,21 @@ def test_a_bad_value_is_named_even_in_a_row_that_does_not_count(value):
         hashlearn.Classifier().fit(X, y, weights)
 
 
+def test_huge_values_in_rows_that_do_not_count_change_nothing():
+    X, _, y, weights = problem()
+    X, expected = X.astype(np.float32), hashlearn.Regressor(l2=1, tol=1e-8).fit(X, y, weights).coef_
+    X[weights == 0] = np.finfo(np.float32).min
+    np.testing.assert_allclose(hashlearn.Regressor(l2=1, tol=1e-8).fit(X, y, weights).coef_, expected, atol=1e-3)
+
+
+def test_a_matrix_is_not_copied_past_the_budget(ways, monkeypatch):
+    monkeypatch.setattr("hashlearn.jobs.hybrid.dense.memory_for", lambda data: 100_000)
+    X, y, _, _ = problem()
+    for form in X, X.astype(np.int8):
+        hashlearn.Classifier(l2=1).fit(form, y)
+    assert ways == [True, False]
+
+
 def test_a_column_that_float32_would_blur_is_learned_as_it_will_be_scored(ways):
     X, _, y, _ = problem()
     X[:, 0] = 1.7e9 + 5000 * y

@@ -77,6 +77,28 @@ def test_none_is_a_class_unless_it_is_pythons(frame):
     assert Classifier().fit(records, "left").classes_.tolist() == ["Mild", "Severe"]
 
 
+@pytest.mark.parametrize(
+    ("estimator", "labels"), [(Classifier(), "True False"), (Classifier(), "0 1"), (Regressor(), ".5 2")]
+)
+def test_none_among_booleans_or_numbers_is_no_label(cli, estimator, labels):
+    write("t.csv", ["y,x", *[f"{label},a" for label in [*labels.split(), "None"]] * 20])
+    with pytest.warns(UserWarning, match="line 4: 'None' counts as no label"):
+        assert estimator.fit("t.csv", "y").report_["rows"] == 40
+
+
+@pytest.mark.parametrize("labels", ["class_a class_b class_c", "normal attack_dos attack_u2r"])
+def test_a_rare_class_that_is_no_slip(cli, labels):
+    *common, rare = labels.split()
+    write("t.csv", ["y,x", *(f"{label},a" for label in [*common * 200, rare])])
+    assert cli.json("train", "t.csv", "--label", "y")["task"] == "multiclass"
+
+
+@pytest.mark.parametrize("form", ["{:.2f}rc", "{:.0f} Oak"])
+def test_numbers_with_other_words_are_categories(cli, frame, form):
+    frame.assign(spend=(10 * frame["spend"]).map(form.format)).to_csv("t.csv", index=False)
+    assert cli.json("train", "t.csv", "--label", "left")["columns"]["spend"] == "category"
+
+
 def test_a_label_that_counts_as_missing_is_pointed_out(cli):
     write("t.csv", ["region,x", *["EU,a", "NA,b", "APAC,c"] * 20])
     told = "t.csv, line 3: 'NA' counts as no label"
@@ -111,7 +133,7 @@ def test_amounts_with_units_are_not_taken_for_categories(cli, frame, form):
     assert "'spend' holds amounts with a sign or a unit" in cli.error("train", "t.csv", "--label", "left")
 
 
-@pytest.mark.parametrize("word", [".", "n.a.", "Unknown", "missing", "--"])
+@pytest.mark.parametrize("word", [".", "n.a.", "Unknown", "--"])
 def test_words_for_a_missing_number(frame, word):
     gaps = frame.assign(spend=frame["spend"].where(frame.index % 7 > 0))
     gaps.to_csv("t.csv", index=False, na_rep=word)

@@ -47,7 +47,7 @@ class Shelf:
         self.entries: list[Entry] = []
         self.file: BinaryIO | None = None
         self.stored = 0  # bytes in the file
-        self.has_gaps = False  # some entries have been discarded
+        self.discarded: set[int] = set()
         self._usual = dict(enumerate(usual))
         self._scratch: BinaryIO | None = None  # the file, unless it is one that others will read
         self._held: list[Arrays] = []
@@ -98,7 +98,7 @@ class Shelf:
         return arrays
 
     def _read(self, number: int) -> Arrays:
-        assert self.file is not None
+        assert self.file is not None and number not in self.discarded
         start, layout = self.entries[number]
         sizes = [size for part in layout for size in _sizes(*part)]
         buffer = recycled(sum(map(_aligned, sizes)), np.uint8)
@@ -122,7 +122,8 @@ class Shelf:
         """Give back the disk of an entry that will not be read again. Its pages are then the next to be written."""
         if self.file is None or self.file is not self._scratch:
             return
-        (start, layout), self.has_gaps = self.entries[number], True
+        self.discarded.add(number)
+        start, layout = self.entries[number]
         first, end = start + -start % mmap.PAGESIZE, start + _stored_size(layout)
         if size := max(end - first, 0) // mmap.PAGESIZE * mmap.PAGESIZE:
             with suppress(AttributeError, OSError), mmap.mmap(self.file.fileno(), size, offset=first) as pages:

@@ -1,6 +1,9 @@
 """Which task some labels pose, and which class each label means."""
 
+import itertools
 import math
+import operator
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashlearn.arrays import F64, I64, Mask
-from hashlearn.errors import InputError, listed, nearest, quoted
+from hashlearn.errors import InputError, listed, quoted
 from hashlearn.native.jit import inline, kernel, u64
 from hashlearn.read.roles import are_amounts_with_units
 from hashlearn.read.rows import WORD_CODES, Rows
@@ -212,18 +215,26 @@ def _refuse_doubtful_classes(classes: list[Sighting], census: Census) -> None:
         )
     least = _RARE * sum(totals.values())
     common = [name for name in names if totals[canonical(name, keep_case)] >= least]
-    for name, place in classes if len(common) <= 2 else ():
-        if name not in common and (near := nearest(name, common)):
+    for name, place in classes if len(common) == 2 else ():
+        near = [each for each in common if _is_one_slip(canonical(name), canonical(each))]
+        if len(near) == 1 and name not in common:
             raise InputError(
-                f"{place}: the label {quoted(name)} is rare, and much like {quoted(near)}; mend it, leave it out "
+                f"{place}: the label {quoted(name)} is rare, and much like {quoted(near[0])}; mend it, leave it out "
                 "with --task binary --skip-bad-rows, or say --task multiclass"
             )
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """One letter added, dropped or changed, or two swapped."""
+    same = sum(1 for _ in itertools.takewhile(bool, map(operator.eq, typed, meant)))
+    a, b = typed[same:], meant[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b
 
 
 def as_objects(names: Sequence[str]) -> list[Any]:
     """What a table's reader would make of a column of these."""
     numbers = [number for name in names if (number := number_in(name)) is not None]
-    if len(numbers) == len(names):
+    if len(numbers) == len(names) and not any(re.match(r"0\d", name) for name in names):
         return [int(each) if each.is_integer() else each for each in numbers]
     words = [canonical(name) for name in names]
     return [word == "true" for word in words] if set(words) <= {"true", "false"} else list(names)

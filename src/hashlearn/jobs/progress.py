@@ -9,7 +9,7 @@ import numpy as np
 from hashlearn.errors import quoted
 from hashlearn.read.rows import Rows
 
-_WORDS = ("NA", "N/A", "NULL", "?")  # that mean a missing label
+_WORDS = ("NA", "N/A", "NULL", "NONE", "?")  # that mean a missing label
 
 
 class Progress:

@@ -16,7 +16,7 @@ _PRESENT, _SUM, _SQUARES, _LARGEST, _LOGS = range(5)
 _TAME = 8  # times its geometric mean: the size of a feature whose squares are nearly all in a few rows
 _FREQUENT = 0.01  # the share of its squares that a feature's mean must explain
 _CONSTANT = 1e-11  # a feature that varies less than this share of its squares is left to the intercept
-_BLURRED = 1e-6
+_BLURRED, _HUGE = 1e-6, 1e15
 
 
 class Centres(NamedTuple):
@@ -138,7 +138,8 @@ def _add_rows(matrix: Any, weights: F64, table: F64) -> None:
         weight = weights[row]
         for column in range(matrix.shape[1]):
             x = f64(f32(matrix[row, column]))
-            _note(table, column, weight if x != 0 else 0.0, x * (weight > 0))
+            # A row that does not count is still multiplied, so a huge value there must spoil the sums as NaN does.
+            _note(table, column, weight if x != 0 else 0.0, x if weight > 0 else 0.0 if abs(x) < _HUGE else np.nan)
 
 
 @kernel

@@ -79,7 +79,7 @@ def quick_for_indices(model: "Model") -> Quick:
     score = specialised(_score_pairs, 0, True, *own.all)
 
     def quick(row: Any) -> tuple[float, F64]:
-        if not isinstance(row, dict | list | tuple | np.ndarray):
+        if not (isinstance(row, dict | list | tuple) or (isinstance(row, np.ndarray) and row.ndim == 1)):
             return _NOT_QUICK
         arguments, is_sparse = own.all, isinstance(row, dict)
         if width and not is_sparse and len(row) != width:

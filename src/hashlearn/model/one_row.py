@@ -71,7 +71,7 @@ def rows_of_one(model: "Model", row: Any, *, origins: bool = False) -> Rows:
     request = Request(
         Reading(), offset=encoder.offset, groups=origins or model.plan.expander.needs_groups, origins=origins
     )
-    if isinstance(row, list | tuple | np.ndarray):
+    if isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim):
         encoder.check_width(len(row), "the input")
     if encoder.kind != "table":
         return rows_from_one(row, encoder.kind, request.groups, encoder.hashing, with_origins=origins)

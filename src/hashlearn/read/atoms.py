@@ -28,7 +28,7 @@ def _read_column(table: Table, way: Ways, out: Atoms) -> int:
     numbers = None if kind == CATEGORY or position == ABSENT else table.numbers(position, dates=kind == DATE)
     if numbers is not None:
         faults = read_numbers(numbers, seed, kind == NUMBER and numbers.values.dtype.kind in "iu", out)
-        if kind != LABEL or not (np.abs(out.numbers) >= 2**53).any():  # labels that large are names
+        if kind < LABEL or not (np.abs(out.numbers) >= 2**53).any():  # labels that large are names
             return faults
     column = _nothing(table.count) if position == ABSENT else table.strings(position)
     if kind != CATEGORY and column.cells.gap == 0:

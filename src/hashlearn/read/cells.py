@@ -34,7 +34,7 @@ from hashlearn.read.numbers import (
 from hashlearn.read.rows import WORD_CODES
 from hashlearn.read.table import Cells, Numbers
 
-CATEGORY, NUMBER, DATE, LABEL = range(4)  # ways to read a cell
+CATEGORY, NUMBER, DATE, LABEL, LABEL_OR_NONE = range(5)  # ways to read a cell; in the last, "None" is a class
 # What became of it. The first few tell the roles of columns apart; those from UNREADABLE on are faults.
 PLAIN, MISSING, IDENTIFIER, SHOWS_DAY_FIRST, SHOWS_MONTH_FIRST, UNREADABLE, AMBIGUOUS, INFINITE = range(8)
 
@@ -44,8 +44,8 @@ ABSENT = -1  # as a position
 _EXACT_BELOW = 2.0**53
 _MISSING_WORDS = np.array(list(map(packed, ("?", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"))))
 _NONE, _NAT = (int.from_bytes(word, "little") for word in (b"None", b"NaT"))
-_TRUE, _FALSE, _NONE_AS_A_CLASS = packed("true"), packed("false"), packed("none")
-_NO_NUMBER = tuple(map(packed, ("-", "--", ".", "n.a.", "none", "unknown", "missing")))
+_TRUE, _FALSE, _ANY_NONE = packed("true"), packed("false"), packed("none")
+_NO_NUMBER = tuple(map(packed, ("-", "--", ".", "n.a.", "none", "unknown")))
 _TILE_ROWS = 128
 
 
@@ -195,9 +195,9 @@ def _rarer_number(text: U8, start: int, end: int, mark: int) -> tuple[float, int
 
 
 @outline
-def _word_label(text: U8, start: int, end: int) -> tuple[float, int]:
+def _word_label(text: U8, start: int, end: int, none_is_class: bool) -> tuple[float, int]:
     """52 bits of hash, so that even ten thousand classes stay apart, as a float that no number can equal."""
-    if is_missing(text, start, end) and folded_word(text, start, end) != _NONE_AS_A_CLASS:
+    if is_missing(text, start, end) and not (none_is_class and folded_word(text, start, end) == _ANY_NONE):
         return math.nan, PLAIN
     bits = (i64(hash_bytes(text, start, end, 1)) << 20) ^ i64(hash_bytes(text, start, end, 2))
     return f64(bits + (1 << 52)) * WORD_CODES, INFINITE if spells_infinity(text, start, end) else PLAIN
@@ -239,7 +239,7 @@ def _read_dates(cells: Cells, firsts: I64, position: int, order: int, numbers: F
 @inline
 def _read_numbers(cells: Cells, firsts: I64, way: Any, mark: int, tile: Tile, numbers: F64, states: U8) -> None:
     """Leaves in the tile the integers that name them."""
-    text, position, is_label = cells.text, way.position, way.kind == LABEL
+    text, position, is_label = cells.text, way.position, way.kind >= LABEL
     for row in range(len(firsts)):
         start, end = _bounds_in_row(cells, firsts[row], position)
         is_negative = i64(text[u64(start)] == MINUS) & i64(end - start > 1)
@@ -255,7 +255,7 @@ def _read_numbers(cells: Cells, firsts: I64, way: Any, mark: int, tile: Tile, nu
             start, end = _bounds_in_row(cells, firsts[row], position)
             numbers[row], tile.words[row], states[row] = _longer_number(text, start, end, mark)
             if is_label and not abs(numbers[row]) < _EXACT_BELOW and states[row] != AMBIGUOUS:
-                numbers[row], states[row] = _word_label(text, start, end)
+                numbers[row], states[row] = _word_label(text, start, end, way.kind == LABEL_OR_NONE)
 
 
 @inline

@@ -11,7 +11,7 @@ from hashlearn.arrays import Mask, recycled
 from hashlearn.errors import InputError, nearest, quoted, suggestion
 from hashlearn.hashing import hash_name
 from hashlearn.read.atoms import Ways, first_filled, locate, read_columns, reject_faults
-from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, NUMBER, WAY, Atoms, read_all_cells
+from hashlearn.read.cells import ABSENT, CATEGORY, DATE, LABEL, LABEL_OR_NONE, NUMBER, WAY, Atoms, read_all_cells
 from hashlearn.read.dates import ORDERS
 from hashlearn.read.dna import pack_letters
 from hashlearn.read.letters import bag_of_bytes
@@ -87,6 +87,7 @@ class Encoder:
     char_ngrams: int = 0
     numbered: int = 0  # how many columns the data had, if it had no header
     width: int = 0  # how many it had, if it was a matrix
+    none_is_class: bool = False  # rather than a missing label
     hashing: VwHashing | None = None  # of VW text, if not our own
 
     @functools.cached_property
@@ -181,7 +182,8 @@ class Encoder:
 
     def _ways_in(self, positions: list[int], extras: dict[str, int], reading: Reading) -> Ways:
         """How to read one table: the single values, and after them the label and the like."""
-        others = [(LABEL if name == "label" else NUMBER, 0, position, 0) for name, position in extras.items()]
+        label = LABEL_OR_NONE if self.none_is_class else LABEL
+        others = [(label if name == "label" else NUMBER, 0, position, 0) for name, position in extras.items()]
         ways = np.concatenate([self.ways, np.array(others, WAY)])
         ways["position"][: len(self.scalars)] = positions[: len(self.scalars)]
         if reading.dates is not None:

@@ -28,7 +28,9 @@ _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # what pandas and R call
 _PURPOSES = ("label", "weight", "offset", "id")
 _NEGLIGIBLE = 1e-100  # the square of anything much smaller is 0, and gives no spread to scale by
 _SIGNED_AMOUNT = re.compile(r"[-+(]?(?:[$€£¥₹]\s?-?\d[\d.,\s]*|\d[\d.,\s]*[$€£¥₹%])\)?")
-_AMOUNT_WITH_WORD = re.compile(r"-?\d[\d.,]*\s[^\W\d]{1,4}|-?\d+[.,]\d+[^\W\d]{1,3}|[A-Z]{3}\s-?\d[\d,]*\.\d\d")
+_CURRENCY = "usd|eur|gbp|jpy|cny|inr|chf|cad|aud|brl|sek|nok|dkk|pln|kr"
+_UNIT = "[km]?g|lbs?|oz|[kcm]?m|mi|ft|ms|sec|min|hrs?|[kmgt]b|kwh?|mph|km/h|°[cf]"
+_AMOUNT_WITH_WORD = re.compile(rf"-?\d[\d.,]*\s?({_CURRENCY}|{_UNIT})|({_CURRENCY})\s-?\d[\d.,]*", re.IGNORECASE)
 _MANY_NUMBERS = 20
 _FEW_VALUES = 64
 _TEXT_WORDS = 3  # a column is free text if its distinct values average more words than this, and seldom repeat
@@ -144,7 +146,16 @@ def _fit_encoder(sample: Sample, columns: Columns, reading: Reading) -> Encoder:
         columns.ngrams or 1,
         columns.char_ngrams or 0,
         numbered=len(first.names) if first.headerless else 0,
+        none_is_class=columns.label is not None and _are_named_classes(sample, columns.label),
     )
+
+
+def _are_named_classes(sample: Sample, label: str) -> bool:
+    """Beside mild and severe, None is one more. Beside numbers or booleans, it is Python's."""
+    (states,) = sample.read([label], cell.NUMBER).states
+    words = {word.casefold() for word in sample.strings(label, states == cell.UNREADABLE, limit=100)}
+    are_most = (states == cell.UNREADABLE).sum() > (states == cell.PLAIN).sum()
+    return bool(are_most and words - {"true", "false", "yes", "no"})
 
 
 def _is_free(name: str, columns: Columns) -> bool:
@@ -216,11 +227,10 @@ def _is_numeric(sample: Sample, name: str, values: F64, states: U8, counts: I64)
 
 
 def are_amounts_with_units(strings: Sequence[str]) -> bool:
-    """Such as $5 or 12%. With a word, such as 12 kg, only if they seldom repeat: 36 months may well be a category."""
+    """Such as $5 or 12%. With a word, such as 12 kg, only if they seldom repeat: 64 GB may well be a category."""
     distinct = set(strings)
     has_words = 2 * len(distinct) > len(strings) and all(map(_AMOUNT_WITH_WORD.fullmatch, distinct))
-    has_few_words = has_words and len({re.sub(r"[\W\d]", "", each) for each in distinct}) <= 3
-    return len(distinct) > _MANY_NUMBERS and (has_few_words or all(map(_SIGNED_AMOUNT.fullmatch, distinct)))
+    return len(distinct) > _MANY_NUMBERS and (has_words or all(map(_SIGNED_AMOUNT.fullmatch, distinct)))
 
 
 def _refuse_amounts_with_units(source: str, name: str, strings: list[str]) -> None:

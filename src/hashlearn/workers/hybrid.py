@@ -74,7 +74,7 @@ class HybridShard(Shard):
         census = self._census(gathered_json(cluster, cache.census.to_json()))
         draft, names = planning.draft_plan(self.opening.plan.encoder, census, job)
         self._share_newest(cluster)
-        if self.cache.shelf.has_gaps and not (self._prepared and self._prepared.assumed == _assumptions(draft, names)):
+        if self.cache.shelf.discarded and not (self._prepared and self._prepared.assumed == _assumptions(draft, names)):
             self._read_again()
         examples = preparing.with_idf(solving.examples_of(self.cache, draft, names, job), job)
         if not (self._prepared and self._prepared.assumed == _assumptions(examples.plan, names)):

@@ -10,6 +10,7 @@ import numpy as np
 from hashlearn.features.families import FamilyMarks
 from hashlearn.features.targets import Targets
 from hashlearn.jobs import planning
+from hashlearn.jobs.caching import memory_for
 from hashlearn.jobs.hybrid import preparing, solving
 from hashlearn.jobs.hybrid.descent import DEFAULT_PASSES, Descent
 from hashlearn.jobs.hybrid.penalty import choose_penalty
@@ -24,7 +25,7 @@ from hashlearn.learn.sweep import Sweeper
 from hashlearn.model.plan import Plan
 from hashlearn.parallel import ordered_map
 from hashlearn.read.encoder import Encoder
-from hashlearn.read.matrices import as_floats, read_matrix
+from hashlearn.read.matrices import read_matrix, read_only
 from hashlearn.read.memory import InMemory
 from hashlearn.read.rows import Rows
 from hashlearn.read.table import Given
@@ -52,12 +53,15 @@ def solve_in_place(job: Job) -> Trained | None:
     spans = list(itertools.starmap(slice, itertools.pairwise([*range(0, len(rows), step), len(rows)])))
 
     def measured(span: slice) -> tuple[Any, ColumnMoments]:
-        return (part := as_floats(data.X[span])), ColumnMoments.of(part, rows.weights[span])
+        with np.errstate(over="ignore"):
+            part = read_only(data.X[span], data.X.dtype if _suits_blas(data.X) else np.float32)
+        return part, ColumnMoments.of(part, rows.weights[span])
 
     parts, found = zip(*ordered_map(measured, spans, job.threads), strict=True)
-    columns, weight = functools.reduce(ColumnMoments.joined, found), float(rows.weights.sum())
-    if not (columns.present.mean() > WELL_FILLED * weight and columns.are_tame(weight)):
-        return None
+    with np.errstate(invalid="ignore"):
+        columns, weight = functools.reduce(ColumnMoments.joined, found), float(rows.weights.sum())
+        if not (columns.present.mean() > WELL_FILLED * weight and columns.are_tame(weight)):
+            return None
     slots, signs = plan.expander.place(np.arange(width, dtype=np.uint32), np.ones(width, np.float32))
     counts, marks = SlotCounts(plan.bits), FamilyMarks(plan.expander, plan.encoder, plan.is_text)
     counts.assume([slots[columns.present > 0]], often=True)
@@ -88,7 +92,13 @@ def _is_plain(job: Job, X: Any) -> bool:
     has_few_passes = (settings.passes or DEFAULT_PASSES) < DEFAULT_PASSES
     needs_online_pass = job.solver == "hybrid" and (settings.update or settings.rate or has_few_passes)
     is_large = isinstance(X, np.ndarray) and X.size >= 4 * WORTHWHILE_VALUES
-    return is_large and not (needs_rows or needs_online_pass or settings.columns != Columns())
+    fits = is_large and (_suits_blas(X) or 4 * X.size <= memory_for(job.data))
+    return fits and not (needs_rows or needs_online_pass or settings.columns != Columns())
+
+
+def _suits_blas(X: Any) -> bool:
+    """Any other matrix is copied."""
+    return bool(X.flags.c_contiguous and X.dtype in (np.float32, np.float64))
 
 
 def _sample(X: Any, rows: Rows, plan: Plan, outputs: int, job: Job) -> Rows:

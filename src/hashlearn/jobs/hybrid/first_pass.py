@@ -86,11 +86,11 @@ def first_pass(
                     learner.learn(block)
                 places.append(place)
                 job.progress.advance(len(block.weights), len(block.weights))
+        measuring.finish()
     except KeyboardInterrupt:
         if state is None or not places:
             raise
         raise Interrupted(Model(plan, names, by_slot(state, numbering))) from None
-    measuring.finish()
     return FirstPass(Expanded(examples, numbering) if shelf is None else Shelved(shelf, places), moments, state)
 
 

@@ -28,7 +28,7 @@ def train_hybrid(job: Job) -> Trained:
             caching.fill_for_training(cache, stream, encoder, request, job)
             return solve(job, cache, *planning.draft_plan(encoder, cache.census, job))
         except KeyboardInterrupt as stop:
-            if isinstance(stop, Interrupted) or not len(cache):
+            if isinstance(stop, Interrupted) or not len(cache) or cache.shelf.discarded:
                 raise
             raise Interrupted(_stopgap(job, encoder, cache)) from None
 
