@@ -52,6 +52,8 @@ def put(owner, path, value):
         (TABLE, "plan.encoder.ngrams", -1),
         (TABLE, "plan.encoder.fields.0.scale", 0.0),
         (TABLE, "plan.encoder.fields.0.role", "dna"),
+        (TABLE, "plan.encoder.fields.0.exact_weight", 1e308),
+        (TABLE, "plan.encoder.fields.1.role", "letters"),
         (TABLE, "plan.loss", "poisson"),
         (TABLE, "plan.rate", "x"),
         (TABLE, "plan.rate", 1e308),
@@ -129,3 +131,10 @@ def test_rows_that_cannot_reach_a_worker_end_the_job_at_once():
     rows = [MappingProxyType({"x": str(row)}) for row in range(9)]
     with pytest.raises(hashlearn.ClusterError, match="cannot be sent to another process"):
         hashlearn.Classifier(workers=2).fit(rows, [0, 1, 1] * 3)
+
+
+def test_a_byte_order_mark_where_a_share_begins_is_text_as_it_is_in_the_whole():
+    Path("t.csv").write_text("a,y\n" + "\ufeffx,1\n" * 10)
+    data = Files(["t.csv"], Reading())
+    tables = [piece.parse() for shard in range(3) for piece in share_of(data, shard, 3).pieces(Needs(), 1)]
+    assert [table.cell(0, row) for table in tables for row in range(table.count)] == ["\ufeffx"] * 10

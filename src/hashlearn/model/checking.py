@@ -38,6 +38,7 @@ def check_plan(plan: Plan, names: Names) -> None:
         plan.loss in (("perceptron",) if is_perceptron else LOSSES_BY_TASK[plan.task]),
         min(plan.rate, plan.damping, plan.l1, plan.l2) >= 0,
         max(plan.rate, plan.l1, plan.l2) < 1e70,
+        plan.solver == "kernel" or all(field.role != "letters" for field in encoder.fields),
         len(plan.column_scales) in (0, len(encoder.fields) + 1),
         plan.idf is None or (encoder.fields and _is_sound(plan.idf)),
         {"regression": not names, "binary": len(names) == 2 > names.count(None)}.get(plan.task, None not in names),
@@ -53,7 +54,8 @@ def _check_encoder(encoder: Encoder) -> None:
 
 def _is_usable(field: Field) -> bool:
     has_letters = field.role != "dna" or (0 < field.length <= MAX_LETTERS and 0 <= field.middle <= field.length)
-    return has_letters and field.order in ORDERS and min(field.scale, field.width, field.limit) > 0
+    is_in_range = min(field.scale, field.width, field.limit) > 0 and 0 <= field.exact_weight <= 1
+    return has_letters and field.order in ORDERS and is_in_range
 
 
 def _is_sound(idf: Idf) -> bool:

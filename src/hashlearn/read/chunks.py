@@ -117,6 +117,8 @@ class Chunker:
         self._buffer = recycled(0, np.uint8)
         self._filled = 0
         self._read_more()
+        if stream.starts_midway:
+            return
         if self.opening(3) == _BYTE_ORDER_MARK:
             self.skip(3)
         if _UTF16.match(self.opening(4)):

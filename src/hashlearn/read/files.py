@@ -91,7 +91,7 @@ class ByteStream:
 
     def __init__(self, file: File, encoding: str | None = None, span: tuple[int, int] | None = None) -> None:
         """A `span` of bytes is read as it stands."""
-        self.file = file
+        self.file, self.starts_midway = file, bool(span and span[0])
         self.is_pipe = file.size is None
         source = sys.stdin.fileno() if file.path is None else file.path
         self._raw = io.BufferedReader(io.FileIO(source, closefd=file.path is not None))

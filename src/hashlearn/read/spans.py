@@ -42,9 +42,7 @@ def _boundary(
     if length or start == first:
         return start + (known or 0) + length
     with closing(ByteStream(file, span=(first, file.size or 0))) as stream:  # slow, but sure
-        chunker = Chunker(stream)
-        first += chunker.skipped
-        for chunk in chunker.chunks(after_last_record):
+        for chunk in Chunker(stream).chunks(after_last_record):
             if first + chunk.length > at:
                 return first + after_last_record(padded(chunk.text[: at - first].tobytes()), at - first)
             first += chunk.length
