@@ -54,6 +54,7 @@ def put(owner, path, value):
         (TABLE, "plan.encoder.fields.0.role", "dna"),
         (TABLE, "plan.encoder.fields.0.exact_weight", 1e308),
         (TABLE, "plan.encoder.fields.1.role", "letters"),
+        (TABLE, "plan.encoder.fields.0.limit", 1e-320),
         (TABLE, "plan.loss", "poisson"),
         (TABLE, "plan.rate", "x"),
         (TABLE, "plan.rate", 1e308),

@@ -54,7 +54,7 @@ def _check_encoder(encoder: Encoder) -> None:
 
 def _is_usable(field: Field) -> bool:
     has_letters = field.role != "dna" or (0 < field.length <= MAX_LETTERS and 0 <= field.middle <= field.length)
-    is_in_range = min(field.scale, field.width, field.limit) > 0 and 0 <= field.exact_weight <= 1
+    is_in_range = min(field.scale, field.width) > 1e-300 and 1 <= field.limit <= 1e38 and 0 <= field.exact_weight <= 1
     return has_letters and field.order in ORDERS and is_in_range
 
 
